@@ -1,0 +1,90 @@
+"""The tests' usual table, items (id int, tag int, v vector), and its index, ann.
+
+Names and keys are pieces of SQL, so a test may pass quoted or qualified ones.
+"""
+
+import numpy as np
+
+OPERATORS = {"l2": "<->", "cosine": "<=>", "ip": "<#>"}
+
+# Given to every index that create_index makes. conftest.py sets them for each test.
+default_options = {}
+
+
+def create_table(db, dimensions, *, table="items", kind="vector", persistence=""):
+    db.execute(
+        f"CREATE {persistence} TABLE {table} (id int, tag int DEFAULT 0, v {kind}({dimensions}))"
+    )
+
+
+def copy_rows(db, points, *, first_id=0, table="items", kind="vector"):
+    """Appends the points, with consecutive ids, by binary COPY."""
+    rows, dimensions = points.shape
+    element = np.dtype({"vector": ">f4", "halfvec": ">f2"}[kind])
+    layout = [
+        ("field_count", ">i2"),
+        ("id_bytes", ">i4"),
+        ("id", ">i4"),
+        ("vector_bytes", ">i4"),
+        ("dimensions", ">i2"),
+        ("unused", ">i2"),
+        ("elements", element, (dimensions,)),
+    ]
+    tuples = np.zeros(rows, layout)
+    tuples["field_count"] = 2
+    tuples["id_bytes"] = 4
+    tuples["id"] = np.arange(first_id, first_id + rows)
+    tuples["vector_bytes"] = 4 + dimensions * element.itemsize
+    tuples["dimensions"] = dimensions
+    tuples["elements"] = points
+    with db.cursor().copy(f"COPY {table} (id, v) FROM STDIN (FORMAT binary)") as copy:
+        copy.write(b"PGCOPY\n\xff\r\n\0" + bytes(8) + tuples.tobytes() + b"\xff\xff")
+
+
+def with_clause(**options):
+    """For tests that write their own CREATE INDEX."""
+    pairs = [f"{name} = {value}" for name, value in (default_options | options).items()]
+    return f"WITH ({', '.join(pairs)})" if pairs else ""
+
+
+def create_index(
+    db,
+    key="v vector_l2_ops",
+    *,
+    index="ann",
+    table="items",
+    where=None,
+    concurrently=False,
+    **options,
+):
+    db.execute(
+        f"CREATE INDEX {'CONCURRENTLY' if concurrently else ''} {index} ON {table}"
+        f" USING diskann ({key}) {with_clause(**options)} {f'WHERE {where}' if where else ''}"
+    )
+
+
+def indexed_table(
+    db, points, *, metric="l2", kind="vector", grown=False, persistence="", **options
+):
+    """Makes items and ann. A grown index is created first and gets its rows by insertion."""
+    create_table(db, points.shape[1], kind=kind, persistence=persistence)
+    if not grown:
+        copy_rows(db, points, kind=kind)
+    create_index(db, f"v {kind}_{metric}_ops", **options)
+    if grown:
+        copy_rows(db, points, kind=kind)
+    db.execute("ANALYZE items")
+
+
+def scalar(db, sql, parameters=None):
+    """The only value of a query's only row."""
+    [(value,)] = db.execute(sql, parameters).fetchall()
+    return value
+
+
+def verify(db, index="ann"):
+    db.execute("SELECT diskann_verify(%s::regclass)", [index])
+
+
+def stats(db, index="ann"):
+    return scalar(db, "SELECT to_jsonb(s) FROM diskann_stats(%s::regclass) s", [index])
