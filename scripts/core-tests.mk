@@ -1,0 +1,32 @@
+# Builds the core's Catch2 tests and libFuzzer targets in $(CORE_BUILD).
+
+ROOT := $(CURDIR)
+include scripts/core.mk
+
+TEST_OBJS := $(call core_objects_of,test/core/*.cpp)
+FUZZ_OBJS := $(call core_objects_of,test/fuzz/*.cpp)
+FUZZERS := $(FUZZ_OBJS:.o=)
+# Files without test cases, such as the in-memory host, serve the fuzzers too.
+SUPPORT_OBJS := $(patsubst %.cpp,$(CORE_BUILD)/%.o, \
+	$(shell grep -L 'catch2/' /dev/null $(wildcard test/core/*.cpp)))
+SUPPORT_OBJS := $(filter $(TEST_OBJS),$(SUPPORT_OBJS))
+
+$(TEST_OBJS) $(FUZZ_OBJS): CORE_FLAGS += -I$(ROOT)/test $(call library_cflags,catch2)
+# Optimising test cases takes longer than it saves.
+$(filter-out $(SUPPORT_OBJS),$(TEST_OBJS)): CORE_OPTIMIZE += -O1
+
+.PHONY: unit fuzz
+unit: $(CORE_BUILD)/core_tests
+	$(EMULATOR) $< $(CATCH_ARGS)
+
+fuzz: $(FUZZERS)
+	@test -n "$^"
+	for fuzzer in $^; do $$fuzzer -artifact_prefix=$$fuzzer- $(FUZZ_ARGS) || exit; done
+
+$(CORE_BUILD)/core_tests: $(TEST_OBJS) $(CORE_OBJS)
+	$(CXX) $(CORE_OPTIMIZE) -o $@ $^ $(call library_libs,catch2-with-main) $(CORE_LIBS)
+
+$(FUZZERS): %: %.o $(SUPPORT_OBJS) $(CORE_OBJS)
+	$(CXX) $(CORE_OPTIMIZE) -fsanitize=fuzzer -o $@ $^ $(CORE_LIBS)
+
+-include $(TEST_OBJS:.o=.d) $(FUZZ_OBJS:.o=.d)

@@ -1,0 +1,69 @@
+# Tasks for development. The Makefile runs them from the source tree, under scripts/with-tools.
+#
+#   PG=17             the server's major version
+#   BUILD=folder      where objects and the private server go
+#   REGRESS=names, ISOLATION=names, PYTEST_ARGS=..., CATCH_ARGS=...    choose tests
+
+PG ?= 18
+# In the cache, since under root the server's user may have no access to the source tree.
+BUILD ?= $(PGDISK_CACHE)/build/$(firstword $(shell pwd | cksum))
+override BUILD := $(abspath $(BUILD))
+JOBS ?= $(shell nproc)
+PYTEST_ARGS ?= test/server
+FUZZ_ARGS ?= -seed=1 -max_total_time=15 -verbosity=0
+export FUZZ_ARGS
+
+SERVER = $(BUILD)/pg$(PG)/server
+export PG_CONFIG = $(SERVER)/bin/pg_config
+export PYTHONPYCACHEPREFIX = $(BUILD)/pycache
+
+SANITIZE = -O1 -g1 -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all
+
+SUBMAKE = $(MAKE) --silent -j$(JOBS)
+EXTENSION_MAKE = $(SUBMAKE) -C $(BUILD)/pg$(PG) -f $(CURDIR)/Makefile CORE_BUILD=$(BUILD)/release
+CORE_MAKE = $(SUBMAKE) -f scripts/core-tests.mk
+SANITIZED_MAKE = $(CORE_MAKE) CORE_BUILD=$(BUILD)/sanitized CXX=clang++ CORE_OPTIMIZE='$(SANITIZE)'
+IN_CLUSTER = python scripts/cluster.py run --
+
+.NOTPARALLEL:
+.SILENT:
+.PHONY: stage stage-old test test-core test-sanitized test-fuzz test-regress test-isolation \
+	test-server soak
+
+# Builds, and installs into the private server.
+stage:
+	scripts/install-server $(PG) $(SERVER)
+	echo "Building pgdisk for PostgreSQL $(PG) in $(BUILD)"
+	$(EXTENSION_MAKE) install
+
+test: test-core test-sanitized test-fuzz test-regress test-isolation test-server
+
+test-core:
+	$(CORE_MAKE) CORE_BUILD=$(BUILD)/release CXX=c++ unit
+
+test-sanitized:
+	$(SANITIZED_MAKE) unit
+
+test-fuzz:
+	$(SANITIZED_MAKE) fuzz
+
+test-regress: stage
+	$(IN_CLUSTER) $(EXTENSION_MAKE) installcheck ISOLATION= || \
+		{ cat $(BUILD)/pg$(PG)/regression.diffs; exit 1; }
+
+test-isolation: stage
+	$(IN_CLUSTER) $(EXTENSION_MAKE) installcheck REGRESS= || \
+		{ cat $(BUILD)/pg$(PG)/output_iso/regression.diffs; exit 1; }
+
+# pg_upgrade's test needs the build in an older server too.
+test-server soak: export PGDISK_OLD_BINDIR = $(BUILD)/pg17/server/bin
+test-server soak: stage stage-old
+
+stage-old:
+	$(MAKE) -f scripts/tasks.mk stage PG=17
+
+test-server:
+	pytest -m 'not soak' $(PYTEST_ARGS)
+
+soak:
+	pytest -m soak $(PYTEST_ARGS)
