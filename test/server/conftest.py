@@ -1,9 +1,7 @@
-"""Fixtures and switches for the tests that need a live server.
+"""Fixtures for the tests that need a live server.
 
---soak              also run the tests marked `soak`
---update-combining  create every index WITH (update_combining = on)
-
-Without the second switch, tests marked `both_ways` run once with that option and once without.
+--update-combining creates every index WITH (update_combining = on). Without that switch, tests
+marked `both_ways` run once with the option and once without.
 """
 
 import contextlib
@@ -14,11 +12,13 @@ import pytest
 import tables
 from servers import start_server
 
+# They need packages of their own, so they run only when named.
+collect_ignore = ["clients"]
+
 database_numbers = itertools.count()
 
 
 def pytest_addoption(parser):
-    parser.addoption("--soak", action="store_true", help="also run the long tests")
     parser.addoption(
         "--update-combining", action="store_true", help="turn update_combining on for every index"
     )
@@ -26,12 +26,6 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "both_ways: runs with and without update_combining")
-
-
-def pytest_collection_modifyitems(config, items):
-    if not config.getoption("soak"):
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("soak")])
-        items[:] = [item for item in items if not item.get_closest_marker("soak")]
 
 
 def pytest_generate_tests(metafunc):
