@@ -32,3 +32,11 @@ dependencies:
   - mypy
   - ruff
   - shellcheck
+  # The client libraries that test/server tries
+  - pip
+  - pip:
+      - django
+      - langchain-postgres
+      - llama-index-vector-stores-postgres
+      - pgvector
+      - sqlalchemy
