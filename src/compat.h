@@ -6,17 +6,21 @@
 
 #include "access/genam.h"
 #include "access/relscan.h"
+#include "access/xloginsert.h"
 #include "commands/vacuum.h"
 #include "common/relpath.h"
+#include "miscadmin.h"
 #include "nodes/pathnodes.h"
 #include "pgstat.h"
+#include "postmaster/autovacuum.h"
+#include "storage/bufmgr.h"
+#include "storage/smgr.h"
 #include "utils/rel.h"
 
 #if PG_VERSION_NUM < 160000
 #error "pgdisk needs PostgreSQL 16 or later"
 #endif
 
-#define HAVE_BULK_WRITE (PG_VERSION_NUM >= 170000)
 #define HAVE_ASYNC_IO (PG_VERSION_NUM >= 180000)
 #define HAVE_EXPLAIN_NODE_HOOK (PG_VERSION_NUM >= 180000)
 #define HAVE_DISABLED_NODES (PG_VERSION_NUM >= 180000)
@@ -28,6 +32,27 @@ compat_vacuum_delay_point(void)
 	vacuum_delay_point(false);
 #else
 	vacuum_delay_point();
+#endif
+}
+
+static inline bool
+compat_is_autovacuum_worker(void)
+{
+#if PG_VERSION_NUM >= 170000
+	return AmAutoVacuumWorkerProcess();
+#else
+	return IsAutoVacuumWorkerProcess();
+#endif
+}
+
+/* Counts a hit in shared buffers for pg_stat_io. */
+static inline void
+compat_count_io_hit(void)
+{
+#if PG_VERSION_NUM >= 180000
+	pgstat_count_io_op(IOOBJECT_RELATION, IOCONTEXT_NORMAL, IOOP_HIT, 1, 0);
+#else
+	pgstat_count_io_op(IOOBJECT_RELATION, IOCONTEXT_NORMAL, IOOP_HIT);
 #endif
 }
 
@@ -62,5 +87,86 @@ compat_relation_path(RelFileLocator locator)
 	return relpathperm(locator, MAIN_FORKNUM);
 #endif
 }
+
+/*
+ * Writes and logs an empty fork from its first page on: begin, then next_page and put_page for each
+ * page, then finish. Nothing else may touch the fork meanwhile.
+ */
+#if PG_VERSION_NUM >= 170000
+
+#include "storage/bulk_write.h"
+
+typedef struct CompatPageWriter
+{
+	BulkWriteState *bulk;
+	BulkWriteBuffer page;
+	BlockNumber blocks;
+} CompatPageWriter;
+
+static inline void
+compat_writer_begin(CompatPageWriter *writer, Relation relation, ForkNumber fork)
+{
+	*writer = (CompatPageWriter) {.bulk = smgr_bulk_start_rel(relation, fork)};
+}
+
+static inline Page
+compat_writer_next_page(CompatPageWriter *writer)
+{
+	writer->page = smgr_bulk_get_buf(writer->bulk);
+	return (Page) writer->page;
+}
+
+static inline void
+compat_writer_put_page(CompatPageWriter *writer)
+{
+	smgr_bulk_write(writer->bulk, writer->blocks++, writer->page, true);
+}
+
+static inline void
+compat_writer_finish(CompatPageWriter *writer)
+{
+	smgr_bulk_finish(writer->bulk);
+}
+
+#else
+
+typedef struct CompatPageWriter
+{
+	Relation relation;
+	ForkNumber fork;
+	Buffer buffer;
+	BlockNumber blocks;
+} CompatPageWriter;
+
+static inline void
+compat_writer_begin(CompatPageWriter *writer, Relation relation, ForkNumber fork)
+{
+	*writer = (CompatPageWriter) {.relation = relation, .fork = fork};
+}
+
+static inline Page
+compat_writer_next_page(CompatPageWriter *writer)
+{
+	writer->buffer = ExtendBufferedRel(BMR_REL(writer->relation), writer->fork, NULL,
+									   EB_SKIP_EXTENSION_LOCK | EB_LOCK_FIRST);
+	return BufferGetPage(writer->buffer);
+}
+
+static inline void
+compat_writer_put_page(CompatPageWriter *writer)
+{
+	MarkBufferDirty(writer->buffer);
+	UnlockReleaseBuffer(writer->buffer);
+	writer->blocks++;
+}
+
+static inline void
+compat_writer_finish(CompatPageWriter *writer)
+{
+	if (RelationNeedsWAL(writer->relation) || writer->fork == INIT_FORKNUM)
+		log_newpage_range(writer->relation, writer->fork, 0, writer->blocks, true);
+}
+
+#endif
 
 #endif

@@ -7,6 +7,7 @@
 
 #include "access/amapi.h"
 #include "access/genam.h"
+#include "fmgr.h"
 #include "nodes/execnodes.h"
 #include "nodes/pathnodes.h"
 #include "storage/itemptr.h"
@@ -76,12 +77,17 @@ extern const void *diskann_query_elements(Relation index, const DiskannColumn *c
 /* open.c */
 
 /*
- * For SQL functions: locks the table, then the index, and returns the index. It must be a valid
+ * For SQL functions: locks the table in the given mode and returns the index, which must be a valid
  * diskann index that this session can read. The user needs SELECT on the table, and row-level
  * security must not apply to them.
  */
 extern Relation diskann_open_index(Oid index_oid, LOCKMODE lock_mode, Relation *table);
 extern void diskann_close_index(Relation index, Relation table, LOCKMODE lock_mode);
+
+/* inspect.c */
+
+/* The result of an SQL function that has OUT parameters. */
+extern Datum diskann_result_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls, int count);
 
 /* The access method's callbacks */
 

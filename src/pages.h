@@ -1,0 +1,37 @@
+/*
+ * The core's pages, on the buffer manager and generic WAL.
+ */
+#ifndef PGDISK_PAGES_H
+#define PGDISK_PAGES_H
+
+#include "access/generic_xlog.h"
+#include "storage/bufmgr.h"
+#include "utils/relcache.h"
+
+#include "api/core_host.h"
+
+/* Must stay in place for as long as the core may use it. */
+typedef struct DiskannPages
+{
+	CorePages core;
+	Relation index;
+
+	/* For sequential passes only, or NULL. Pages read at random are likely to be wanted again. */
+	BufferAccessStrategy strategy;
+	BlockNumber pass_end; /* the block after the latest run that was prefetched */
+
+	bool vacuuming;
+	bool offered_last_block;
+
+	/* The change under way */
+	GenericXLogState *change;
+	Page copies[CORE_MAX_CHANGED_PAGES];
+	int copy_count;
+} DiskannPages;
+
+extern void diskann_init_pages(DiskannPages *pages, Relation index, BufferAccessStrategy strategy);
+
+/* Makes a page of what the core built. */
+extern void diskann_format_page(Page page, const uint8 *bytes);
+
+#endif
