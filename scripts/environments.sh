@@ -52,3 +52,13 @@ ensure_environment() {
         fi
     } >&2 9>"$prefix.lock"
 }
+
+# Makes the folder $1 an environment of the packages that follow.
+ensure_packages() {
+    local prefix=$1
+    shift
+    mkdir -p "$(dirname "$prefix")"
+    printf 'channels: [conda-forge]\ndependencies:\n' >"$prefix.yml"
+    printf '  - %s\n' "$@" >>"$prefix.yml"
+    ensure_environment "$prefix" "$prefix.yml"
+}

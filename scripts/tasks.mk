@@ -15,6 +15,7 @@ export FUZZ_ARGS
 
 SERVER = $(BUILD)/pg$(PG)/server
 export PG_CONFIG = $(SERVER)/bin/pg_config
+export PYTHONPATH = $(CURDIR)/scripts
 export PYTHONPYCACHEPREFIX = $(BUILD)/pycache
 
 SANITIZE = -O1 -g1 -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all
@@ -25,14 +26,17 @@ CORE_MAKE = $(SUBMAKE) -f scripts/core-tests.mk
 SANITIZED_MAKE = $(CORE_MAKE) CORE_BUILD=$(BUILD)/sanitized CXX=clang++ CORE_OPTIMIZE='$(SANITIZE)'
 IN_CLUSTER = python scripts/cluster.py run --
 
-.NOTPARALLEL:
+# The sub-makes are parallel; the tasks take turns.
+.NOTPARALLEL: test lint test-server soak
 .SILENT:
-.PHONY: stage stage-old test test-core test-sanitized test-fuzz test-regress test-isolation \
-	test-server soak
+.PHONY: server stage stage-old test test-core test-sanitized test-fuzz test-aarch64 test-regress \
+	test-isolation test-server test-dist soak demo bench dist
+
+server:
+	scripts/install-server $(PG) $(SERVER)
 
 # Builds, and installs into the private server.
-stage:
-	scripts/install-server $(PG) $(SERVER)
+stage: server
 	echo "Building pgdisk for PostgreSQL $(PG) in $(BUILD)"
 	$(EXTENSION_MAKE) install
 
@@ -46,6 +50,9 @@ test-sanitized:
 
 test-fuzz:
 	$(SANITIZED_MAKE) fuzz
+
+test-aarch64:
+	scripts/test-aarch64 $(BUILD)/aarch64
 
 test-regress: stage
 	$(IN_CLUSTER) $(EXTENSION_MAKE) installcheck ISOLATION= || \
@@ -67,3 +74,23 @@ test-server:
 
 soak:
 	pytest -m soak $(PYTEST_ARGS)
+
+demo: stage
+	python -m bench.demo
+
+# See `make bench BENCH_ARGS=--help`.
+bench: stage
+	python -m bench $(if $(SUITES),--suites $(SUITES)) $(if $(DATA),--data $(DATA)) \
+		$(if $(ENGINES),--engines $(ENGINES)) $(if $(ROWS),--rows $(ROWS)) $(BENCH_ARGS)
+
+RELEASE = pgdisk-$(shell python -c 'import json; print(json.load(open("META.json"))["version"])')
+
+# A source archive of the last commit, for PGXN.
+dist:
+	git archive --prefix=$(RELEASE)/ --output=$(RELEASE).zip HEAD
+	echo "Wrote $(RELEASE).zip"
+
+test-dist:
+	scripts/test-dist $(PG) $(BUILD)/dist
+
+include scripts/lint.mk
