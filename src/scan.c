@@ -201,7 +201,6 @@ start_search(DiskannScan *state)
 	CoreQuery query = {
 		.pool = diskann_l_value_is,
 		.beam_width = diskann_beam_width,
-		.resume = diskann_iterative_search != DISKANN_ITERATIVE_OFF,
 		.memory_bytes = (size_t) half_of_work_mem() * 1024,
 	};
 
@@ -210,6 +209,8 @@ start_search(DiskannScan *state)
 	if (state->query != NULL)
 		query.vector = diskann_query_elements(index, &column, state->query);
 	diskann_scan_demand(scan, &query.order, &query.expected_rows);
+	query.resume =
+		diskann_iterative_search != DISKANN_ITERATIVE_OFF || query.order == CORE_ORDER_EXACT;
 
 	compat_count_index_search(scan);
 	diskann_check_core(index, core_scan_start(state->core, &query));
@@ -220,15 +221,14 @@ bool
 diskann_get_tuple(IndexScanDesc scan, ScanDirection direction)
 {
 	DiskannScan *state = scan->opaque;
-	bool previous_used = false;
+	bool previous_used;
 	CoreRow row;
 
 	Assert(ScanDirectionIsForward(direction));
-	if (state->started)
-		previous_used = diskann_previous_row_used(scan);
-	else
+	if (!state->started)
 		start_search(state);
 
+	previous_used = diskann_previous_row_used(scan);
 	diskann_check_core(scan->indexRelation, core_scan_next(state->core, previous_used, &row));
 	diskann_last_scan_counts = diskann_scan_counts(scan);
 	if (row == 0)
