@@ -37,20 +37,26 @@ diskann_element_of_type(Oid type, CoreElement *element)
 	return known;
 }
 
+static const char *
+type_name(CoreElement element)
+{
+	return element == CORE_ELEMENT_FLOAT32 ? "vector" : "halfvec";
+}
+
 static int
-declared_dimensions(Relation index)
+declared_dimensions(Relation index, CoreElement element)
 {
 	Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(index), 0);
 	int32 dimensions = attribute->atttypmod;
-	Oid type = getBaseTypeAndTypmod(attribute->atttypid, &dimensions);
 
+	(void) getBaseTypeAndTypmod(attribute->atttypid, &dimensions);
 	if (dimensions < 1 || dimensions > CORE_MAX_DIMENSIONS)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("the column of index \"%s\" has no declared dimension",
 					   RelationGetRelationName(index)),
 				errhint("Declare the column with a dimension, as in %s(768), or index a cast to "
 						"such a type.",
-						format_type_be(type)));
+						type_name(element)));
 	return dimensions;
 }
 
@@ -71,7 +77,7 @@ look_up_column(Relation index)
 				errmsg("the operator class of index \"%s\" is not valid for diskann",
 					   RelationGetRelationName(index)),
 				errhint("Use one of pgdisk's operator classes, such as vector_cosine_ops."));
-	column.dimensions = declared_dimensions(index);
+	column.dimensions = declared_dimensions(index, column.element);
 	return column;
 }
 
@@ -99,8 +105,7 @@ checked_elements(Relation index, const DiskannColumn *column, const struct varle
 
 	if (dimensions != column->dimensions)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("different %s dimensions %d and %d",
-					   column->element == CORE_ELEMENT_FLOAT32 ? "vector" : "halfvec",
+				errmsg("different %s dimensions %d and %d", type_name(column->element),
 					   column->dimensions, dimensions),
 				errdetail("Index \"%s\" holds vectors of %d dimensions.",
 						  RelationGetRelationName(index), column->dimensions),
