@@ -38,9 +38,11 @@ init_vacuum_pages(DiskannPages *pages, IndexVacuumInfo *info)
 	pages->vacuuming = true;
 }
 
+/* Publishes what a pass over the index found: its room to inserters, its counts to VACUUM. */
 static IndexBulkDeleteResult *
-add_counts(IndexBulkDeleteResult *stats, Relation index, const CoreVacuumCounts *counts)
+finish_pass(IndexBulkDeleteResult *stats, Relation index, const CoreVacuumCounts *counts)
 {
+	IndexFreeSpaceMapVacuum(index);
 	if (stats == NULL)
 		stats = palloc0(sizeof(IndexBulkDeleteResult));
 	stats->num_pages = RelationGetNumberOfBlocks(index);
@@ -62,7 +64,7 @@ diskann_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
 
 	init_vacuum_pages(&pages, info);
 	diskann_check_core(info->index, core_remove_rows(&pages.core, &visitor, &counts));
-	return add_counts(stats, info->index, &counts);
+	return finish_pass(stats, info->index, &counts);
 }
 
 static size_t
@@ -89,6 +91,5 @@ diskann_vacuum_cleanup(IndexVacuumInfo *info, IndexBulkDeleteResult *stats)
 													 rows_removed, &counts, &examined));
 	if (!examined)
 		return stats;
-	IndexFreeSpaceMapVacuum(info->index);
-	return add_counts(stats, info->index, &counts);
+	return finish_pass(stats, info->index, &counts);
 }
