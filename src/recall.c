@@ -60,7 +60,7 @@ hide_other_indexes(PlannerInfo *root, Oid relation_oid, bool inherited, RelOptIn
 	if (relation_oid != planned_table)
 		return;
 
-	foreach (cell, relation->indexlist)
+	foreach(cell, relation->indexlist)
 	{
 		if (lfirst_node(IndexOptInfo, cell)->indexoid != offered_index)
 			relation->indexlist = foreach_delete_current(relation->indexlist, cell);
@@ -357,9 +357,8 @@ diskann_recall(PG_FUNCTION_ARGS)
 
 	/* The index's expressions are the table owner's code, and must not get the caller's rights. */
 	GetUserIdAndSecContext(&caller, &security_context);
-	SetUserIdAndSecContext(table->rd_rel->relowner, security_context |
-														SECURITY_RESTRICTED_OPERATION |
-														SECURITY_NOFORCE_RLS);
+	SetUserIdAndSecContext(table->rd_rel->relowner,
+						   security_context | SECURITY_RESTRICTED_OPERATION | SECURITY_NOFORCE_RLS);
 	override_setting("search_path", "pg_catalog, pg_temp");
 	override_setting("plan_cache_mode", "force_generic_plan");
 	override_setting("enable_indexscan", "on");

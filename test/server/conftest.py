@@ -12,8 +12,7 @@ import pytest
 import tables
 from servers import start_server
 
-# They need packages of their own, so they run only when named.
-collect_ignore = ["clients"]
+pytest.register_assert_rewrite("exact")
 
 database_numbers = itertools.count()
 

@@ -3,8 +3,8 @@
 import math
 from collections import Counter
 
-from tables import OPERATORS
-from vectors import literal
+from tables import OPERATORS, verify
+from vectors import literal, queries_near
 
 FORCE_INDEX = {"enable_seqscan": "off"}
 FORBID_INDEX = {"enable_indexscan": "off", "enable_seqscan": "on"}
@@ -72,3 +72,9 @@ def assert_good_answers(db, queries, k=10, *, minimum=0.95, **search):
     searches = [nearest(query, k, **search) for query in queries]
     assert uses_diskann(db, searches[0], FORCE_INDEX)
     assert recall(db, searches) >= minimum
+
+
+def assert_sound(db, points, **search):
+    """The index passes verification, and answers well among these points."""
+    verify(db)
+    assert_good_answers(db, queries_near(points), **search)
