@@ -1,0 +1,137 @@
+"""A damaged index gives an error that says where, and what to do: no crash and no hang."""
+
+import contextlib
+
+import numpy as np
+import psycopg
+import pytest
+
+from exact import FORCE_INDEX, assert_sound, fetch, nearest
+from servers import relation_file, start_server
+from tables import copy_rows, indexed_table, stats, verify
+from vectors import clusters, shuffled
+
+PAGE_BYTES = 8192
+HEADER_BYTES = 24
+POINTS = shuffled(clusters(1000))
+
+# (offset in a record, bytes to put there); docs/format.md has the layout.
+RECORD_DAMAGE = {
+    "kind": (0, b"\xee"),
+    "version": (1, b"\x63"),
+    "edge_count": (2, b"\xff\xff"),
+    "id": (4, b"\xfe\xff\xff\x7f"),
+}
+
+
+@pytest.fixture(scope="module")
+def server():
+    """Checksums would catch the damage before the index saw it."""
+    with start_server({"ignore_checksum_failure": "on", "statement_timeout": "30s"}) as cluster:
+        yield cluster
+
+
+@contextlib.contextmanager
+def index_pages(server, db):
+    """The index's pages as a writable array, while the server is down. This closes db."""
+    path = relation_file(server, db, "ann")
+    server.stop()
+    try:
+        pages = np.fromfile(path, np.uint8).reshape(-1, PAGE_BYTES)
+        yield pages
+        pages.tofile(path)
+    finally:
+        server.start()
+
+
+def overwrite(page, offset, data):
+    page[HEADER_BYTES + offset :][: len(data)] = list(data)
+
+
+@contextlib.contextmanager
+def reports_damage(place):
+    with pytest.raises(psycopg.errors.IndexCorrupted, match=place) as raised:
+        yield
+    assert "REINDEX" in raised.value.diag.message_hint
+
+
+def search_everything(db):
+    return fetch(db, nearest(POINTS[0], 10 * len(POINTS)), FORCE_INDEX)
+
+
+@pytest.mark.parametrize("field", RECORD_DAMAGE)
+def test_damaged_record(server, connect, db, field):
+    indexed_table(db, POINTS, update_combining="off")
+    with index_pages(server, db) as pages:
+        block = len(pages) // 2
+        overwrite(pages[block], *RECORD_DAMAGE[field])
+
+    db = connect()
+    db.execute("DELETE FROM items WHERE id % 2 = 0")
+    for operation in (verify, search_everything, lambda db: db.execute("VACUUM items")):
+        with reports_damage(rf"block {block}\b"):
+            operation(db)
+    db.execute("REINDEX INDEX ann")
+    assert_sound(db, POINTS)
+
+
+def test_damaged_metapage(server, connect, db):
+    indexed_table(db, POINTS)
+    with index_pages(server, db) as pages:
+        overwrite(pages[0], 0, b"\xee" * 4)
+
+    db = connect()
+    for operation in (verify, stats, search_everything, lambda db: copy_rows(db, POINTS[:1])):
+        with reports_damage(r"block 0\b"):
+            operation(db)
+    db.execute("REINDEX INDEX ann")
+    assert_sound(db, POINTS)
+
+
+def test_verify_notices_a_lost_page(server, connect, db):
+    indexed_table(db, POINTS)
+    with index_pages(server, db) as pages:
+        pages[len(pages) // 2] = 0
+    with reports_damage("ann"):
+        verify(connect())
+
+
+def test_verify_names_a_row_that_the_index_lacks(db):
+    indexed_table(db, POINTS)
+    set_ready = "UPDATE pg_index SET indisready = %s WHERE indexrelid = 'ann'::regclass"
+    db.execute(set_ready, [False])
+    [(tid,)] = db.execute("INSERT INTO items SELECT -1, 0, v FROM items LIMIT 1 RETURNING ctid")
+    db.execute(set_ready, [True])
+    with reports_damage(tid.strip("()")):
+        verify(db)
+
+
+@pytest.mark.both_ways
+@pytest.mark.parametrize(
+    "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(4, 60))]
+)
+def test_random_damage_never_takes_the_session_down(server, connect, db, seed):
+    indexed_table(db, POINTS)
+    rng = np.random.default_rng(seed)
+    with index_pages(server, db) as pages:
+        count = 10 ** (seed % 4 + 1)
+        blocks = rng.integers(1, len(pages), size=count)
+        offsets = rng.integers(HEADER_BYTES, PAGE_BYTES, size=count)
+        pages[blocks, offsets] = rng.integers(256, size=count)
+
+    db = connect()
+    db.execute("DELETE FROM items WHERE id % 4 = 0")
+    operations = [
+        *(lambda db, query=query: fetch(db, nearest(query), FORCE_INDEX) for query in POINTS[:20]),
+        search_everything,
+        verify,
+        stats,
+        lambda db: copy_rows(db, POINTS[:100] + 0.01, first_id=len(POINTS)),
+        lambda db: db.execute("VACUUM items"),
+    ]
+    for operation in operations:
+        # Class XX: ours, or the heap's complaint about a damaged TID.
+        with contextlib.suppress(psycopg.InternalError):
+            operation(db)
+    db.execute("REINDEX INDEX ann")
+    assert_sound(db, POINTS)
