@@ -1,0 +1,90 @@
+"""What diskann_recall measures."""
+
+import psycopg
+import pytest
+
+from exact import nearest, recall
+from tables import copy_rows, create_index, create_table, indexed_table, scalar
+from vectors import clusters, gaussian
+
+
+def measure(db, index="ann", k=10, samples=30, l_values=(0,)):
+    """Recall by pool size."""
+    sql = "SELECT l_value_is, recall FROM diskann_recall(%s::regclass, %s, %s, %s::int[])"
+    return dict(db.execute(sql, [index, k, samples, list(l_values)]))
+
+
+def test_defaults(db):
+    indexed_table(db, clusters(2000))
+    rows = db.execute("SELECT * FROM diskann_recall('ann')").fetchall()
+    assert [row[0] for row in rows] == [0, 10, 20, 40, 80, 160]
+    assert rows[0][1] >= 0.95
+    assert all(0 < share <= 1 and ms > 0 and exact_ms > 0 for _, share, ms, exact_ms in rows)
+
+
+def test_agrees_with_a_measurement_from_outside(db):
+    points = gaussian(3000, 64)
+    indexed_table(db, points)
+    sampled = [row for (row,) in db.execute("SELECT id FROM items ORDER BY hashtid(ctid) LIMIT 60")]
+    searches = [nearest(points[row], where=f"id <> {row}") for row in sampled]
+
+    measured = measure(db, samples=len(sampled), l_values=(10, 400))
+    assert measured[10] < 0.95 < measured[400]
+    for l_value, share in measured.items():
+        outside = recall(db, searches, {"enable_seqscan": "off", "diskann.l_value_is": l_value})
+        assert share == pytest.approx(outside, abs=0.03)
+
+
+def test_uses_the_named_index_whatever_the_settings(db):
+    indexed_table(db, clusters(1000))
+    create_index(db, index="twin")
+    db.execute("SET enable_indexscan = off; SET enable_seqscan = off; SET diskann.l_value_is = 77")
+    all_settings = "SELECT array_agg((name, setting)::text ORDER BY name) FROM pg_settings"
+    scans = "SELECT pg_stat_get_xact_numscans('ann'::regclass), pg_stat_get_xact_numscans(%s)"
+    twin = scalar(db, "SELECT 'twin'::regclass::oid")
+    with db.transaction():
+        before = scalar(db, all_settings)
+        measure(db, "twin", samples=5)
+        assert db.execute(scans, [twin]).fetchone() == (0, 10)
+        measure(db, "ann", samples=5)
+        assert db.execute(scans, [twin]).fetchone() == (10, 10)
+        assert scalar(db, all_settings) == before
+
+
+def test_equal_rows_nulls_and_zero_vectors_cost_no_recall(db):
+    points = gaussian(10, 8).repeat(50, axis=0)
+    points[::7] = 0
+    indexed_table(db, points, metric="cosine")
+    db.execute("INSERT INTO items (id) SELECT generate_series(1000, 1500)")
+    assert measure(db) == measure(db, k=5000) == {0: 1}
+
+
+def test_expression_and_partial_index(db):
+    points = clusters(2000)
+    create_table(db, points.shape[1])
+    copy_rows(db, points)
+    key = "(subvector(v, 1, 16)::halfvec(16)) halfvec_ip_ops"
+    create_index(db, key, where="id % 2 = 0 AND (id > 100 OR tag = 1)")
+    assert measure(db)[0] >= 0.95
+
+
+@pytest.mark.parametrize("rows", [0, 1])
+def test_a_row_is_not_its_own_neighbor(db, rows):
+    indexed_table(db, gaussian(rows))
+    assert measure(db) == {0: None}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"k": 0}, "k must be at least 1"),
+        ({"samples": -1}, "samples must be at least 1"),
+        ({"l_values": (20, 3)}, "diskann.l_value_is"),
+        ({"l_values": (20, None)}, "null array element"),
+    ],
+)
+def test_bad_arguments(db, arguments, message):
+    indexed_table(db, gaussian(10))
+    with pytest.raises(psycopg.DataError, match=message):
+        measure(db, **arguments)
+    assert scalar(db, "SHOW diskann.l_value_is") == "0"

@@ -1,0 +1,70 @@
+"""One table spread over three servers through postgres_fdw, as docs/scaling-out.md sets it up."""
+
+import numpy as np
+import pytest
+from psycopg import sql
+
+from exact import fetch, nearest, plan_nodes
+from servers import assert_index_was_scanned
+from tables import copy_rows, create_index, create_table
+from vectors import clusters, queries_near, shuffled
+
+POINTS = shuffled(clusters(9000))
+SHARD_ROWS = 3000
+
+
+def attach_shard(db, number, shard):
+    db.execute(
+        sql.SQL("""
+            CREATE SERVER {name} FOREIGN DATA WRAPPER postgres_fdw OPTIONS (
+                host {host}, port {port}, dbname 'postgres', extensions 'vector', fetch_size '20');
+            CREATE USER MAPPING FOR CURRENT_USER SERVER {name};
+            CREATE FOREIGN TABLE {name} PARTITION OF items FOR VALUES FROM ({first}) TO ({end})
+                SERVER {name} OPTIONS (table_name 'items')
+        """).format(
+            name=sql.Identifier(f"shard_{number}"),
+            host=shard.info.host,
+            port=str(shard.info.port),
+            first=number * SHARD_ROWS,
+            end=(number + 1) * SHARD_ROWS,
+        )
+    )
+
+
+@pytest.fixture
+def shards(new_server, db):
+    """Connections to the shards of db's table items."""
+    db.execute("CREATE EXTENSION postgres_fdw")
+    db.execute("CREATE TABLE items (id int, tag int, v vector(32)) PARTITION BY RANGE (id)")
+    connections = [new_server().connect() for _ in range(3)]
+    for number, shard in enumerate(connections):
+        first_id = number * SHARD_ROWS
+        create_table(shard, POINTS.shape[1])
+        copy_rows(shard, POINTS[first_id : first_id + SHARD_ROWS], first_id=first_id)
+        create_index(shard)
+        shard.execute("ANALYZE items")
+        attach_shard(db, number, shard)
+    db.execute("ANALYZE items")
+    yield connections
+    for shard in connections:
+        shard.close()
+
+
+def test_merged_search_uses_every_index_and_keeps_its_recall(db, shards):
+    queries = queries_near(POINTS, 30)
+    assert "Merge Append" in [node["Node Type"] for node in plan_nodes(db, nearest(queries[0]))]
+
+    for k, step in ((10, 1), (100, 1), (10, 10)):
+        ids = np.arange(0, len(POINTS), step)
+        matched = 0
+        for query in queries:
+            rows = fetch(db, nearest(query, k, where=f"id % {step} = 0"))
+            assert len(rows) == k
+            assert rows == sorted(rows, key=lambda row: row[1])
+            truth = ids[np.argsort(np.linalg.norm(POINTS[ids] - query, axis=1))[:k]]
+            matched += len(set(truth).intersection(row_id for row_id, _ in rows))
+        assert matched / (k * len(queries)) >= 0.95
+
+    db.execute("SELECT postgres_fdw_disconnect_all()")
+    for shard in shards:
+        assert_index_was_scanned(shard, times=3 * len(queries))
