@@ -4,7 +4,7 @@
 # To build outside the source tree, run `make -f path/to/Makefile` from another folder.
 
 ROOT := $(patsubst %/,%,$(dir $(abspath $(lastword $(MAKEFILE_LIST)))))
-TASKS := demo test test-% soak lint lint-% format bench dist stage
+TASKS := demo demo-stop test test-% soak lint lint-% format bench dist server stage
 
 ifneq ($(filter $(TASKS),$(MAKECMDGOALS)),)
 

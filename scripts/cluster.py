@@ -215,7 +215,9 @@ def main() -> int:
         with Cluster.create(settings) as cluster:
             status = subprocess.call(arguments.command, env=cluster.environment())
             if status != 0:
-                print("The server's log ends:", *cluster.log.read_text().splitlines()[-20:], sep="\n")
+                print(
+                    "The server's log ends:", *cluster.log.read_text().splitlines()[-20:], sep="\n"
+                )
             return status
     cluster = Cluster(arguments.folder)
     if not cluster.data.exists():

@@ -30,7 +30,7 @@ IN_CLUSTER = python scripts/cluster.py run --
 .NOTPARALLEL: test lint test-server soak
 .SILENT:
 .PHONY: server stage stage-old test test-core test-sanitized test-fuzz test-aarch64 test-regress \
-	test-isolation test-server test-dist soak demo bench dist
+	test-isolation test-server test-bench test-dist soak demo demo-stop bench dist
 
 server:
 	scripts/install-server $(PG) $(SERVER)
@@ -40,7 +40,8 @@ stage: server
 	echo "Building pgdisk for PostgreSQL $(PG) in $(BUILD)"
 	$(EXTENSION_MAKE) install
 
-test: test-core test-sanitized test-fuzz test-regress test-isolation test-server
+test: test-core test-sanitized test-fuzz test-regress test-isolation test-server \
+	test-bench
 
 test-core:
 	$(CORE_MAKE) CORE_BUILD=$(BUILD)/release CXX=c++ unit
@@ -72,16 +73,23 @@ stage-old:
 test-server:
 	pytest -m 'not soak' $(PYTEST_ARGS)
 
+test-bench:
+	pytest --quiet bench
+
 soak:
 	pytest -m soak $(PYTEST_ARGS)
 
 demo: stage
-	python -m bench.demo
+	python -m bench.demo $(BUILD)/pg$(PG)/demo
+
+demo-stop:
+	python scripts/cluster.py stop $(BUILD)/pg$(PG)/demo
 
 # See `make bench BENCH_ARGS=--help`.
 bench: stage
-	python -m bench $(if $(SUITES),--suites $(SUITES)) $(if $(DATA),--data $(DATA)) \
-		$(if $(ENGINES),--engines $(ENGINES)) $(if $(ROWS),--rows $(ROWS)) $(BENCH_ARGS)
+	python -m bench --cluster $(BUILD)/pg$(PG)/bench $(if $(SUITES),--suites $(SUITES)) \
+		$(if $(DATA),--data $(DATA)) $(if $(ENGINES),--engines $(ENGINES)) \
+		$(if $(ROWS),--rows $(ROWS)) $(BENCH_ARGS)
 
 RELEASE = pgdisk-$(shell python -c 'import json; print(json.load(open("META.json"))["version"])')
 

@@ -1,0 +1,1 @@
+"""The benchmark: pgdisk beside other vector indexes, through SQL. See docs/benchmarks.md."""

@@ -1,0 +1,67 @@
+"""Measurements, appended to a file as they arrive. A later one replaces an earlier in reports."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A line of a table, and what the `subject` engine must show in it."""
+
+    name: str
+    higher_is_better: bool
+    advantage: float | None = None  # the least factor by which it must beat the baseline
+    limit: float | None = None  # the worst value allowed
+    subject: str = "pgdisk"
+    baseline: str = "hnsw"
+
+
+def gain(name: str, *, advantage: float | None = None, at_least: float | None = None) -> Measure:
+    return Measure(name, True, advantage, at_least)
+
+
+def cost(name: str, *, advantage: float | None = None, at_most: float | None = None) -> Measure:
+    return Measure(name, False, advantage, at_most)
+
+
+@dataclass(frozen=True)
+class Figure:
+    suite: str
+    data: str
+    engine: str
+    measure: Measure
+    value: float | None  # None: the recall was not reached
+    cut_short: bool  # the true value is more than this
+
+
+@dataclass(frozen=True)
+class Series:
+    """A line of a plot."""
+
+    suite: str
+    data: str
+    engine: str
+    points: list[tuple[float, float]]
+
+
+class Results:
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder, self.file = folder, folder / "results.jsonl"
+        self.file.touch()
+
+    def add(self, result: Figure | Series) -> None:
+        with self.file.open("a") as file:
+            print(json.dumps(asdict(result)), file=file)
+
+    def read(self) -> tuple[list[Figure], list[Series]]:
+        figures, series = {}, {}
+        for record in map(json.loads, self.file.read_text().splitlines()):
+            key = (record["suite"], record["data"], record["engine"])
+            if "points" in record:
+                series[key] = Series(**record)
+            else:
+                measure = record["measure"] = Measure(**record["measure"])
+                figures[*key, measure.name] = Figure(**record)
+        return list(figures.values()), list(series.values())
