@@ -78,7 +78,6 @@ vacuum_memory_bytes(void)
 IndexBulkDeleteResult *
 diskann_vacuum_cleanup(IndexVacuumInfo *info, IndexBulkDeleteResult *stats)
 {
-	bool rows_removed = stats != NULL && stats->tuples_removed > 0;
 	bool examined = false;
 	CoreVacuumCounts counts = {0};
 	DiskannPages pages;
@@ -87,8 +86,8 @@ diskann_vacuum_cleanup(IndexVacuumInfo *info, IndexBulkDeleteResult *stats)
 		return stats;
 
 	init_vacuum_pages(&pages, info);
-	diskann_check_core(info->index, core_consolidate(&pages.core, vacuum_memory_bytes(),
-													 rows_removed, &counts, &examined));
+	diskann_check_core(info->index,
+					   core_consolidate(&pages.core, vacuum_memory_bytes(), &counts, &examined));
 	if (!examined)
 		return stats;
 	return finish_pass(stats, info->index, &counts);
