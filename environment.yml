@@ -40,3 +40,7 @@ dependencies:
       - llama-index-vector-stores-postgres
       - pgvector
       - sqlalchemy
+      # and what they embed text with
+      - huggingface_hub
+      - onnxruntime
+      - tokenizers>=1

@@ -22,7 +22,7 @@ download_micromamba() {
         return 1
         ;;
     esac
-    curl --fail --location --silent --show-error --output "$program.partial" \
+    curl --fail --location --silent --show-error --create-dirs --output "$program.partial" \
         "$MICROMAMBA_RELEASES/$MICROMAMBA_VERSION/micromamba-$platform"
     sha256sum --check --quiet <<<"$checksum  $program.partial"
     chmod +x "$program.partial"
@@ -32,33 +32,35 @@ download_micromamba() {
 run_conda() {
     local program
     if ! program=$(type -P micromamba || type -P mamba || type -P conda); then
-        program=$PGDISK_CACHE/micromamba-$MICROMAMBA_VERSION
+        program=$PGDISK_CACHE/micromamba-$MICROMAMBA_VERSION/micromamba
         [[ -x $program ]] || download_micromamba "$program"
     fi
     CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$program" "$@"
 }
 
-# Makes the folder $1 match the environment file $2. The copy of that file marks a finished run.
+# Makes the folder $1 match the environment file $2. A copy inside the folder marks a finished run.
+# conda works from another, since it writes temporary files beside the one that it is given.
 ensure_environment() {
-    local prefix=$1 file=$2 action=create
-    mkdir -p "$PGDISK_CACHE"
+    local prefix=$1 wanted action=create
+    wanted=$(<"$2")
+    mkdir -p "$(dirname "$prefix")"
     {
         flock 9
-        if ! cmp --silent "$file" "$prefix/environment.yml"; then
+        if ! cmp --silent - "$prefix/environment.yml" <<<"$wanted"; then
             [[ -d $prefix/conda-meta ]] && action=update
             echo "pgdisk: installing packages in $prefix"
-            run_conda env "$action" --quiet --prefix "$prefix" --file "$file"
-            cp "$file" "$prefix/environment.yml"
+            echo "$wanted" >"$prefix.yml"
+            PIP_ROOT_USER_ACTION=ignore \
+                run_conda env "$action" --quiet --prefix "$prefix" --file "$prefix.yml"
+            mv "$prefix.yml" "$prefix/environment.yml"
         fi
     } >&2 9>"$prefix.lock"
 }
 
 # Makes the folder $1 an environment of the packages that follow.
 ensure_packages() {
-    local prefix=$1
-    shift
-    mkdir -p "$(dirname "$prefix")"
-    printf 'channels: [conda-forge]\ndependencies:\n' >"$prefix.yml"
-    printf '  - %s\n' "$@" >>"$prefix.yml"
-    ensure_environment "$prefix" "$prefix.yml"
+    ensure_environment "$1" <(
+        printf 'channels: [conda-forge]\ndependencies:\n'
+        printf '  - %s\n' "${@:2}"
+    )
 }
