@@ -123,6 +123,7 @@ typedef struct CoreScanCounts
 	uint64_t pages_missed; /* those that prefetch had to start reading */
 	uint64_t rechecks;     /* calls of exact_distance */
 	uint64_t sequential_passes;
+	uint64_t rows_dropped; /* found too late for strict order */
 } CoreScanCounts;
 
 typedef struct CoreScan CoreScan;
@@ -147,17 +148,16 @@ typedef struct CoreVacuumCounts
 	uint64_t empty_pages;
 } CoreVacuumCounts;
 
-/* Shows the visitor every stored row and forgets the dead ones. With none dead, writes nothing. */
+/* Shows the visitor every stored row, forgets the dead ones and notes every page's room. */
 bool core_remove_rows(const CorePages *pages, const CoreRowVisitor *visitor,
 					  CoreVacuumCounts *counts);
 
 /*
- * Repairs the graph around tombstones and frees their slots, if there are enough of them, and
- * notes every page's room. Sets *examined to false, at once, if no row was removed since the last
- * call and `rows_removed` is false: there is nothing to do, and counts stays unset.
+ * Repairs the graph around tombstones and frees their slots. If there are too few for that to pay,
+ * it sets *examined to false, at once, and leaves counts unset.
  */
-bool core_consolidate(const CorePages *pages, size_t memory_bytes, bool rows_removed,
-					  CoreVacuumCounts *counts, bool *examined);
+bool core_consolidate(const CorePages *pages, size_t memory_bytes, CoreVacuumCounts *counts,
+					  bool *examined);
 
 /* Inspection */
 

@@ -37,7 +37,7 @@ typedef enum CoreWriterLock
 	CORE_WRITERS_EXCLUSIVE
 } CoreWriterLock;
 
-/* The pages of one index. The core locks several pages only in ascending block order. */
+/* The pages of one index. The core locks several pages only in one order: see PageLocks. */
 typedef struct CorePages
 {
 	void *context;
@@ -65,7 +65,7 @@ typedef struct CorePages
 	const uint8_t *(*last_address)(void *context, uint32_t block);
 
 	/*
-	 * One atomic, logged change to exclusively locked pages, given in block order. The core
+	 * One atomic, logged change to exclusively locked pages, given in lock order. The core
 	 * writes to the copies. It always finishes a change that it began, unless it fails.
 	 */
 	void (*begin_change)(void *context, const int *handles, int count, uint8_t **copies);
@@ -134,7 +134,7 @@ typedef struct CoreBuildHost
 	void (*spill_remove)(void *context, int file);
 } CoreBuildHost;
 
-/* Receives stored rows, with their page locked. Only VACUUM looks at dead[], which starts false. */
+/* Receives stored rows, with no page locked. Only VACUUM looks at dead[], which starts false. */
 typedef struct CoreRowVisitor
 {
 	void *context;

@@ -1,0 +1,133 @@
+#include "api/core.h"
+
+#include <cstdio>
+#include <new>
+
+#include "base/failure.h"
+#include "build/builder.h"
+#include "inspect/inspect.h"
+#include "search/scan.h"
+#include "update/inserter.h"
+#include "update/vacuum.h"
+
+struct CoreBuild : pgdisk::Builder {
+  using Builder::Builder;
+};
+struct CoreInserter : pgdisk::Inserter {
+  using Inserter::Inserter;
+};
+struct CoreScan : pgdisk::Scan {
+  using Scan::Scan;
+};
+
+namespace {
+
+CoreError last_error;
+
+bool fail(CoreErrorKind kind, const char* message) {
+  last_error.kind = kind;
+  std::snprintf(last_error.message, sizeof last_error.message, "%s", message);
+  return false;
+}
+
+// The one place where exceptions end.
+template <class Body>
+bool guarded(Body body) noexcept {
+  try {
+    body();
+    return true;
+  } catch (const pgdisk::HostFailure&) {
+    return fail(CORE_ERROR_HOST, "");
+  } catch (const pgdisk::Damage& damage) {
+    return fail(CORE_ERROR_DAMAGED, damage.what());
+  } catch (const pgdisk::LimitExceeded& limit) {
+    return fail(CORE_ERROR_LIMIT, limit.what());
+  } catch (const std::bad_alloc&) {
+    return fail(CORE_ERROR_OUT_OF_MEMORY, "out of memory");
+  } catch (const std::exception& other) {
+    return fail(CORE_ERROR_INTERNAL, other.what());
+  } catch (...) {
+    return fail(CORE_ERROR_INTERNAL, "unknown exception");
+  }
+}
+
+template <class Body>
+bool with_index(const CorePages* pages, Body body) noexcept {
+  return guarded([&] {
+    pgdisk::Index index(*pages);
+    body(index);
+  });
+}
+
+}  // namespace
+
+const CoreError* core_last_error(void) { return &last_error; }
+
+CoreShape core_shape(const CoreOptions* options) { return pgdisk::Shape::choose(*options).summary(); }
+
+bool core_build_create(const CoreBuildHost* host, const CoreOptions* options, size_t memory_bytes,
+                       int threads, CoreBuild** build) {
+  return guarded([&] { *build = new CoreBuild(*host, *options, memory_bytes, threads); });
+}
+
+bool core_build_add(CoreBuild* build, CoreRow row, const void* vector) {
+  return guarded([&] { build->add(row, vector); });
+}
+
+bool core_build_finish(CoreBuild* build) {
+  return guarded([&] { build->finish(); });
+}
+
+void core_build_free(CoreBuild* build) { delete build; }
+
+bool core_inserter_create(const CorePages* pages, CoreInserter** inserter) {
+  return guarded([&] { *inserter = new CoreInserter(*pages); });
+}
+
+bool core_insert(CoreInserter* inserter, CoreRow row, const void* vector, int beam_width) {
+  return guarded([&] { inserter->insert(row, vector, beam_width); });
+}
+
+void core_inserter_free(CoreInserter* inserter) { delete inserter; }
+
+bool core_scan_create(const CorePages* pages, const CoreScanHost* host, CoreScan** scan) {
+  return guarded([&] { *scan = new CoreScan(*pages, *host); });
+}
+
+bool core_scan_start(CoreScan* scan, const CoreQuery* query) {
+  return guarded([&] { scan->start(*query); });
+}
+
+bool core_scan_next(CoreScan* scan, bool previous_used, CoreRow* row) {
+  return guarded([&] { *row = scan->next(previous_used); });
+}
+
+CoreScanCounts core_scan_counts(const CoreScan* scan) { return scan->counts(); }
+
+void core_scan_free(CoreScan* scan) { delete scan; }
+
+bool core_remove_rows(const CorePages* pages, const CoreRowVisitor* visitor,
+                      CoreVacuumCounts* counts) {
+  return with_index(pages, [&](auto& index) { *counts = pgdisk::remove_rows(index, *visitor); });
+}
+
+bool core_consolidate(const CorePages* pages, size_t memory_bytes, CoreVacuumCounts* counts,
+                      bool* examined) {
+  return with_index(pages, [&](auto& index) {
+    const auto result = pgdisk::consolidate(index, memory_bytes);
+    *examined = result.has_value();
+    if (result) *counts = *result;
+  });
+}
+
+bool core_stats(const CorePages* pages, CoreStats* stats) {
+  return with_index(pages, [&](auto& index) { *stats = pgdisk::collect_stats(index); });
+}
+
+bool core_verify(const CorePages* pages, const CoreRowVisitor* visitor, bool quiescent) {
+  return with_index(pages, [&](auto& index) { pgdisk::verify(index, *visitor, quiescent); });
+}
+
+bool core_prewarm(const CorePages* pages, uint32_t max_pages, uint32_t* pages_read) {
+  return with_index(pages, [&](auto& index) { *pages_read = pgdisk::prewarm(index, max_pages); });
+}

@@ -1,0 +1,143 @@
+#include "build/builder.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/random.h"
+#include "graph/hubs.h"
+
+namespace pgdisk {
+namespace {
+
+// A smaller table says too little about the rows to come.
+constexpr uint32_t kLeastNodesToTrain = 10'000;
+constexpr size_t kUsualTrainingSamples = 4096;
+constexpr size_t kLeastTrainingSamples = 256;
+// Training cannot be interrupted, and 16 centroids a chunk gain nothing from more.
+constexpr size_t kMostTrainingBytes = size_t{8} << 20;
+
+size_t hub_count(const Shape& shape, uint32_t nodes) {
+  return std::max<size_t>(1, divide_up(entry_point_count(shape, nodes), shape.max_degree));
+}
+
+// The root is a fixed record, and the others follow those.
+Id hub_id(size_t hub) { return hub == 0 ? kRootHub : kFixedRecords + hub - 1; }
+
+}  // namespace
+
+void Builder::finish() {
+  const Shape& shape = shop_.shape();
+  Clusters clusters(shop_.spools);
+  partition(shop_, intake_.finish(), clusters, lists_);
+
+  Spool edges(shop_.spools);
+  BackEdges back_edges(shop_, clusters.node_count);
+  find_neighbors(shop_, clusters, edges, back_edges);
+  clusters.panels.discard();
+
+  constexpr std::array kListed = {Placement::kExtreme, Placement::kZero, Placement::kNull};
+  std::array<Id, kListed.size()> first_lists{};
+  std::ranges::transform(kListed, first_lists.begin(),
+                         [&](Placement placement) { return intake_.first_list(placement); });
+  const size_t hubs = hub_count(shape, clusters.node_count);
+  const Numbering numbering{hub_id(hubs), hub_id(hubs) + clusters.node_count};
+  const uint64_t records = uint64_t{hub_id(hubs)} + clusters.node_count + lists_.size() / shape.slot_bytes;
+
+  shop_.report(CORE_PHASE_WRITE, 0, clusters.node_count);
+  Metapage meta{};
+  meta.magic = Metapage::kMagic;
+  meta.version = kFormatVersion;
+  meta.shape = shape;
+  meta.build_pool = shop_.options.build_pool;
+  meta.alpha = static_cast<float>(shop_.options.alpha);
+  meta.is_trained = train_codebook(clusters, edges) ? 1 : 0;
+  meta.codebook_gain = shop_.codec.codebook().gain();
+  meta.has_centre = intake_.has_centre() ? 1 : 0;
+  meta.live_records = records;
+  PageWriter writer(shop_, meta, records);
+
+  write_hub(0, clusters, numbering, writer);
+  RecordBuffer buffer(shape);
+  for (size_t i = 0; i < kListed.size(); ++i) {
+    const MutableRecord head = buffer.reset(list_for(kListed[i]).kind);
+    head.header().id = list_for(kListed[i]).id;
+    head.header().next = numbering.list_id(first_lists[i]);
+    writer.add(head);
+  }
+  for (size_t hub = 1; hub < hubs; ++hub) write_hub(hub, clusters, numbering, writer);
+  write_nodes(shop_, clusters, edges, back_edges, numbering, writer);
+  write_lists(numbering, writer);
+  writer.finish();
+  shop_.spools.discard_all();
+}
+
+bool Builder::train_codebook(const Clusters& clusters, const Spool& edges) {
+  if (!shop_.options.train_codebook || clusters.node_count < kLeastNodesToTrain) return false;
+  Codec& codec = shop_.codec;
+  const size_t asked = shop_.options.training_samples;
+  const size_t count = std::clamp(asked > 0 ? asked : kUsualTrainingSamples, kLeastTrainingSamples,
+                                  kMostTrainingBytes / Offsets::stride_for(codec.dims()));
+
+  Offsets sample(codec.dims());
+  Points ends(codec.shape());
+  ends.resize(2);
+  std::vector<uint32_t> targets(codec.shape().max_degree);
+  std::vector<float> difference(codec.dims());
+  Random random(0);
+  for (size_t i = 0; i < count; ++i) {
+    shop_.yield();
+    const uint64_t node = random.below(clusters.node_count);
+    const size_t list_bytes = targets.size() * sizeof(uint32_t);
+    edges.read(node * list_bytes, targets.data(), list_bytes);
+    const size_t degree = std::ranges::find(targets, kNoId) - targets.begin();
+    if (degree == 0) continue;
+    ends.load(clusters.points, node, 1, 0);
+    ends.load(clusters.points, targets[random.below(degree)], 1, 1);
+    codec.decode(ends[1], difference.data());
+    const float squared_length = codec.subtract(difference.data(), ends[0], difference.data());
+    if (squared_length > 0) sample.add(difference.data(), squared_length);
+  }
+  if (sample.size() < count / 2) return false;
+  codec.set_codebook(Codebook::trained(codec.shape().codebook(), sample));
+  return true;
+}
+
+// Nodes are in cluster order, so evenly spaced ones cover the data evenly.
+void Builder::write_hub(size_t hub, const Clusters& clusters, Numbering numbering,
+                        PageWriter& writer) {
+  const Shape& shape = shop_.shape();
+  const size_t total = entry_point_count(shape, clusters.node_count);
+  const size_t first = hub * shape.max_degree;
+  Points points(shape);
+  points.resize(std::min<size_t>(shape.max_degree, total - first));
+  std::vector<Record> entries;
+  for (size_t i = 0; i < points.size(); ++i) {
+    const uint64_t node = (2 * (first + i) + 1) * clusters.node_count / (2 * total);
+    points.load(clusters.points, node, 1, i);
+    points.edit(i).header().id = numbering.first_node + node;
+    entries.push_back(points[i]);
+  }
+
+  RecordBuffer buffer(shape);
+  const MutableRecord record = buffer.reset(Kind::kHub);
+  fill_hub(shop_.codec, entries, record);
+  const size_t hubs = hub_count(shape, clusters.node_count);
+  record.header().id = hub_id(hub);
+  if (hub == 0) record.header().successor = hubs;
+  if (hub + 1 < hubs) record.header().next = hub_id(hub + 1);
+  writer.add(record);
+}
+
+void Builder::write_lists(Numbering numbering, PageWriter& writer) {
+  RecordBuffer buffer(shop_.shape());
+  const MutableRecord list = buffer.record();
+  const uint64_t slot_bytes = shop_.shape().slot_bytes;
+  for (Id number = 0; number < lists_.size() / slot_bytes; ++number) {
+    lists_.read(number * slot_bytes, list.mutable_bytes(), slot_bytes);
+    list.header().id = numbering.list_id(number);
+    list.header().next = numbering.list_id(list.header().next);
+    writer.add(list);
+  }
+}
+
+}  // namespace pgdisk

@@ -1,0 +1,30 @@
+// Builds an index from rows, within a memory budget. docs/architecture.md gives the method.
+#pragma once
+
+#include "build/intake.h"
+#include "build/stages.h"
+#include "build/workshop.h"
+
+namespace pgdisk {
+
+class Builder {
+ public:
+  Builder(const CoreBuildHost& host, const CoreOptions& options, size_t memory_bytes, size_t threads)
+      : shop_(host, options, memory_bytes, threads), lists_(shop_.spools), intake_(shop_, lists_) {}
+  // The host may free a build from within a callback, as it exits, while tasks still use it.
+  ~Builder() { shop_.workers.abandon(); }
+
+  void add(CoreRow row, const void* vector) { intake_.add(row, vector); }
+  void finish();
+
+ private:
+  bool train_codebook(const Clusters& clusters, const Spool& edges);
+  void write_hub(size_t hub, const Clusters& clusters, Numbering numbering, PageWriter& writer);
+  void write_lists(Numbering numbering, PageWriter& writer);
+
+  Workshop shop_;
+  Spool lists_;
+  Intake intake_;
+};
+
+}  // namespace pgdisk

@@ -1,0 +1,149 @@
+// Feeds NeighborFinders with runs of clusters whose shortlists fit in memory together.
+#include <algorithm>
+#include <unordered_map>
+#include <vector>
+
+#include "base/tuning.h"
+#include "build/neighbor_finder.h"
+#include "build/stages.h"
+
+namespace pgdisk {
+namespace {
+
+constexpr size_t kShortestShortlist = 4;
+constexpr size_t kNodesPerThreadAndBatch = 8192;
+// Bounds a task's matrix of distances.
+constexpr size_t kPoolEntriesPerTask = 12800;
+
+struct Task {
+  size_t shortlist;  // its start in the batch's
+  size_t first_member;
+  size_t count;
+  size_t first_in_batch;
+};
+
+struct Batch {
+  std::unordered_map<uint32_t, std::shared_ptr<const LoadedCluster>> clusters;
+  std::vector<const LoadedCluster*> shortlists;
+  std::vector<Task> tasks;
+  std::vector<Ranked> edges;
+};
+
+class FirstPass {
+ public:
+  FirstPass(Workshop& shop, const Clusters& clusters)
+      : shop_(shop), clusters_(clusters), shortlists_(shop.spools) {
+    const uint64_t cluster_bytes = (clusters.points.size() + clusters.panels.size()) / clusters.count();
+    length_ = std::clamp<uint64_t>(shop.working_memory() / 4 / cluster_bytes, kShortestShortlist,
+                                   TUNE(SHORT, 128));
+    length_ = std::min<size_t>(length_, clusters.count());
+  }
+
+  void run(Spool& edges, BackEdges& back_edges) {
+    find_shortlists(shop_, clusters_, length_, shortlists_);
+    std::vector<NeighborFinder> finders(shop_.workers.thread_count(),
+                                        NeighborFinder(shop_.codec, shop_.options));
+    const size_t max_degree = shop_.shape().max_degree;
+    const auto find = [&](Batch& batch, size_t at, size_t thread) {
+      const Task& task = batch.tasks[at];
+      finders[thread].find(std::span(batch.shortlists).subspan(task.shortlist, length_),
+                           task.first_member, task.count,
+                           &batch.edges[task.first_in_batch * max_degree]);
+    };
+    uint32_t node = 0;
+    std::vector<uint32_t> targets(max_degree);
+    const auto save = [&](Batch& batch) {
+      for (size_t at = 0; at < batch.edges.size(); at += max_degree, ++node) {
+        for (size_t i = 0; i < max_degree; ++i) {
+          const Ranked edge = batch.edges[at + i];
+          targets[i] = edge.tag();
+          if (edge.tag() != kNoId) back_edges.offer(node, edge.tag(), edge.value(), i == 0);
+        }
+        edges.append(targets.data(), max_degree * sizeof(uint32_t));
+      }
+      shop_.report(CORE_PHASE_FIND_NEIGHBORS, node, clusters_.node_count);
+    };
+    shop_.pipeline(Batch(), [&](Batch& batch) { return load(batch); }, find, save);
+    shortlists_.discard();
+  }
+
+ private:
+  size_t byte_count(uint32_t cluster) const {
+    const size_t size = clusters_.extent(cluster).size;
+    const size_t dims = shop_.codec.dims();
+    return size * Points::stride_for(shop_.shape()) + Panel::byte_count(size, dims) +
+           dims * sizeof(float);
+  }
+
+  // Shares the clusters that the other batch holds.
+  std::shared_ptr<const LoadedCluster> fetch(uint32_t number) {
+    if (auto shared = in_use_[number].lock()) return shared;
+    shop_.yield();
+    const ClusterExtent extent = clusters_.extent(number);
+    const size_t dims = shop_.codec.dims();
+    auto cluster = std::make_shared<LoadedCluster>(
+        LoadedCluster{extent.first_node, Points(shop_.shape()), {}, {}});
+    cluster->points.resize(extent.size);
+    cluster->points.load(clusters_.points, extent.first_node, extent.size);
+    clusters_.load_centroids(number, 1, dims, cluster->centroid);
+    clusters_.panels.read(extent.panel_offset, cluster->panel.prepare(extent.size, dims),
+                          Panel::byte_count(extent.size, dims));
+    in_use_[number] = cluster;
+    return cluster;
+  }
+
+  size_t load(Batch& batch) {
+    batch.clusters.clear();
+    batch.shortlists.clear();
+    batch.tasks.clear();
+    std::erase_if(in_use_, [](const auto& entry) { return entry.second.expired(); });
+
+    const size_t edge_bytes = shop_.shape().max_degree * sizeof(Ranked);
+    std::vector<uint32_t> shortlist(length_);
+    size_t bytes = 0;
+    size_t nodes = 0;
+    for (; next_ < clusters_.count() && nodes < kNodesPerThreadAndBatch * shop_.workers.thread_count();
+         ++next_) {
+      shortlists_.read(next_ * length_ * sizeof(uint32_t), shortlist.data(),
+                       length_ * sizeof(uint32_t));
+      const size_t size = clusters_.extent(next_).size;
+      bytes += size * edge_bytes;
+      for (const uint32_t number : shortlist) {
+        if (!batch.clusters.contains(number)) bytes += byte_count(number);
+      }
+      if (nodes > 0 && bytes > shop_.working_memory() / 2) break;
+
+      const size_t most_in_task = std::min<size_t>(kPoolEntriesPerTask / shop_.options.build_pool, 128);
+      const size_t in_task = divide_up(size, divide_up(size, most_in_task));
+      for (size_t first = 0; first < size; first += in_task) {
+        batch.tasks.push_back(
+            {batch.shortlists.size(), first, std::min(in_task, size - first), nodes + first});
+      }
+      for (const uint32_t number : shortlist) {
+        auto& cluster = batch.clusters[number];
+        if (!cluster) cluster = fetch(number);
+        batch.shortlists.push_back(cluster.get());
+      }
+      nodes += size;
+    }
+    batch.edges.resize(nodes * shop_.shape().max_degree);
+    return batch.tasks.size();
+  }
+
+  Workshop& shop_;
+  const Clusters& clusters_;
+  Spool shortlists_;
+  size_t length_;
+  uint32_t next_ = 0;
+  std::unordered_map<uint32_t, std::weak_ptr<const LoadedCluster>> in_use_;
+};
+
+}  // namespace
+
+void find_neighbors(Workshop& shop, const Clusters& clusters, Spool& edges, BackEdges& back_edges) {
+  if (clusters.node_count == 0) return;
+  shop.report(CORE_PHASE_FIND_NEIGHBORS, 0, clusters.node_count);
+  FirstPass(shop, clusters).run(edges, back_edges);
+}
+
+}  // namespace pgdisk

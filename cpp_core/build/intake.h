@@ -1,0 +1,51 @@
+// The first stage of a build: turns the table's vectors into points as the host hands them over.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "build/list_chain.h"
+#include "build/workshop.h"
+
+namespace pgdisk {
+
+class Intake {
+ public:
+  Intake(Workshop& shop, Spool& lists);
+
+  void add(CoreRow row, const void* vector);
+  std::unique_ptr<Spool> finish();
+
+  bool has_centre() const { return has_centre_; }
+  // After finish(): the number of the first list under a fixed one.
+  Id first_list(Placement placement) { return chain(placement).finish(); }
+
+ private:
+  struct Batch {
+    std::vector<CoreRow> rows;
+    std::vector<uint8_t> vectors;
+    std::vector<Placement> placements;
+    Points points;
+  };
+
+  void submit();
+  void collect();
+  void choose_centre(const Batch& batch);
+  void convert(Batch& batch, size_t task) const;
+  ListChain& chain(Placement placement) { return chains_.at(list_for(placement).id - kExtremeRows); }
+
+  Workshop& shop_;
+  size_t source_bytes_;
+  size_t batch_rows_;
+  bool has_centre_ = false;
+  std::unique_ptr<Spool> points_;
+  std::array<ListChain, 3> chains_;
+  Batch filling_;
+  Batch converting_;
+  std::optional<Workers::Job> job_;  // last, so that it ends first
+};
+
+}  // namespace pgdisk

@@ -1,0 +1,89 @@
+#include "build/kmeans.h"
+
+#include <algorithm>
+
+#include "base/tuning.h"
+
+namespace pgdisk {
+
+void accumulate(const Codec& codec, Record point, float weight, float* sum, float* scratch) {
+  codec.decode(point, scratch);
+  simd::subtract(sum, -weight, scratch, codec.dims(), sum);
+}
+
+KMeans::KMeans(const Codec& codec, const Points& points, std::span<const uint32_t> sample, size_t k)
+    : codec_(codec), k_(k), centroids_(k * codec.dims()) {
+  const int kRounds = TUNE(ROUNDS, 4);
+  const size_t dims = codec.dims();
+  for (size_t i = 0; i < k; ++i) codec.decode(points[sample[i]], centroid(i));
+  // A member, not the mean, which one outlier could drag far from all the others.
+  origin_.assign(centroid(0), centroid(0) + dims);
+  pack();
+
+  std::vector<uint8_t> labels(sample.size());
+  std::vector<float> scratch(dims);
+  for (int round = 0; round < kRounds; ++round) {
+    assign(points, sample, labels.data());
+    std::vector<float> sizes(k);
+    for (const uint8_t label : labels) ++sizes[label];
+    for (size_t i = 0; i < k; ++i) {
+      if (sizes[i] > 0) std::fill_n(centroid(i), dims, 0.0F);
+    }
+    for (size_t i = 0; i < sample.size(); ++i) {
+      accumulate(codec, points[sample[i]], 1 / sizes[labels[i]], centroid(labels[i]),
+                 scratch.data());
+    }
+    pack();
+  }
+}
+
+// Like the points' own offsets, these run toward the origin.
+void KMeans::pack() {
+  const size_t dims = codec_.dims();
+  Offsets offsets(dims);
+  std::vector<float> difference(dims);
+  for (size_t i = 0; i < k_; ++i) {
+    offsets.add(difference.data(),
+                simd::subtract(origin_.data(), 1, centroid(i), dims, difference.data()));
+  }
+  panel_.pack(offsets);
+}
+
+void KMeans::assign(const Points& points, std::span<const uint32_t> members, uint8_t* labels) const {
+  constexpr size_t kGroup = 32;
+  Offsets offsets(codec_.dims());
+  std::vector<float> difference(codec_.dims());
+  std::vector<float> distances;
+  for (size_t first = 0; first < members.size(); first += kGroup) {
+    const auto group = members.subspan(first, std::min(kGroup, members.size() - first));
+    offsets.clear();
+    for (const uint32_t member : group) {
+      offsets.add(difference.data(),
+                  codec_.subtract(origin_.data(), points[member], difference.data()));
+    }
+    panel_.distances(offsets, distances);
+    for (size_t i = 0; i < group.size(); ++i) {
+      labels[first + i] = nearest(points[group[i]], offsets[i].length,
+                                  &distances[i * panel_.width()], difference.data());
+    }
+  }
+}
+
+// The panel errs by a fraction of the squared distance from the origin. Where that would decide
+// the matter, the close centroids are measured exactly.
+uint8_t KMeans::nearest(Record point, float length, const float* distances, float* scratch) const {
+  constexpr float kPanelError = 0.05F;
+  Ranked best(distances[0], 0);
+  for (size_t i = 1; i < k_; ++i) best = std::min(best, Ranked(distances[i], i));
+  const float blur = kPanelError * length * length;
+  if (best.value() >= blur) return best.tag();
+
+  best = Ranked(kInfinity, best.tag());
+  for (size_t i = 0; i < k_; ++i) {
+    if (distances[i] >= 2 * blur) continue;
+    best = std::min(best, Ranked(codec_.subtract(&centroids_[i * codec_.dims()], point, scratch), i));
+  }
+  return best.tag();
+}
+
+}  // namespace pgdisk

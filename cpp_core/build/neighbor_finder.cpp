@@ -1,0 +1,146 @@
+#include "build/neighbor_finder.h"
+
+#include <algorithm>
+
+#include "base/random.h"
+#include "base/tuning.h"
+
+namespace pgdisk {
+namespace {
+
+constexpr size_t kSpare = simd::kDimensionUnit;  // for select_smallest()
+
+}  // namespace
+
+NeighborFinder::NeighborFinder(const Codec& codec, const CoreOptions& options)
+    : codec_(codec),
+      pool_(options.build_pool),
+      alpha_(static_cast<float>(options.alpha)),
+      difference_(codec.dims()),
+      offsets_(codec.dims()) {}
+
+void NeighborFinder::find(std::span<const LoadedCluster* const> shortlist, size_t first,
+                          size_t count, Ranked* edges) {
+  shortlist_ = shortlist;
+  const LoadedCluster& home = *shortlist.front();
+  points_.resize(count * codec_.dims());
+  for (size_t node = 0; node < count; ++node) {
+    codec_.decode(home.points[first + node], &points_[node * codec_.dims()]);
+  }
+  choose_probes(count);
+  measure_probes();
+
+  const size_t max_degree = codec_.shape().max_degree;
+  for (size_t node = 0; node < count; ++node) {
+    gather_candidates(node, home.first_node + first + node);
+    Ranked* out = edges + node * max_degree;
+    std::fill_n(out, max_degree, Ranked(0, kNoId));
+    for (const uint32_t kept : pruner_.prune(offsets_, 0, max_degree * TUNE(FDEG, 1.0), alpha_)) {
+      *out++ = Ranked(offsets_[kept].length, candidates_[kept]);
+    }
+  }
+}
+
+// Each node is compared with the members of the clusters whose centroids are nearest it.
+void NeighborFinder::choose_probes(size_t count) {
+  const size_t dims = codec_.dims();
+  const float* origin = shortlist_.front()->centroid.data();
+  const auto add_offset = [&](const float* to) {
+    offsets_.add(difference_.data(), simd::subtract(to, 1, origin, dims, difference_.data()));
+  };
+  offsets_.clear();
+  for (const LoadedCluster* cluster : shortlist_) add_offset(cluster->centroid.data());
+  centroids_.pack(offsets_);
+  offsets_.clear();
+  for (size_t node = 0; node < count; ++node) add_offset(point(node));
+  std::vector<float> to_centroids;
+  centroids_.distances(offsets_, to_centroids);
+
+  const size_t comparisons = pool_ * TUNE(COMPARE, 30);
+  probes_.resize(count);
+  row_ends_.resize(count);
+  std::vector<Ranked> order(shortlist_.size());
+  uint32_t end = 0;
+  for (size_t node = 0; node < count; ++node) {
+    const float* row = &to_centroids[node * centroids_.width()];
+    for (uint32_t i = 0; i < order.size(); ++i) order[i] = Ranked(i == 0 ? -1 : row[i], i);
+    probes_[node].clear();
+    const uint32_t start = end;
+    // A heap, because only the first few are wanted.
+    std::ranges::make_heap(order, std::greater());
+    for (auto last = order.end(); last != order.begin() && end - start < comparisons; --last) {
+      const uint32_t cluster = order.front().tag();
+      std::pop_heap(order.begin(), last, std::greater());
+      probes_[node].push_back({cluster, end});
+      end += shortlist_[cluster]->panel.width();
+    }
+    row_ends_[node] = end;
+    end += kSpare;
+  }
+  if (distances_.size() < end) distances_.resize(end);
+}
+
+void NeighborFinder::measure_probes() {
+  struct Visitor {
+    uint32_t node;
+    uint32_t start;
+  };
+  std::vector<std::vector<Visitor>> visitors(shortlist_.size());
+  for (uint32_t node = 0; node < probes_.size(); ++node) {
+    for (const Probe probe : probes_[node]) visitors[probe.cluster].push_back({node, probe.start});
+  }
+  std::vector<float*> rows;
+  for (size_t i = 0; i < shortlist_.size(); ++i) {
+    offsets_.clear();
+    rows.clear();
+    for (const Visitor visitor : visitors[i]) {
+      offsets_.add(difference_.data(),
+                   simd::subtract(shortlist_[i]->centroid.data(), 1, point(visitor.node),
+                                  codec_.dims(), difference_.data()));
+      rows.push_back(&distances_[visitor.start]);
+    }
+    shortlist_[i]->panel.distances(offsets_, rows);
+  }
+}
+
+void NeighborFinder::gather_candidates(size_t node, uint32_t own_number) {
+  const std::vector<Probe>& probes = probes_[node];
+  const uint32_t start = probes.front().start;
+  const size_t wanted = pool_ * TUNE(CAND, 0.8);
+  const size_t limit = wanted * 5 / 4;
+  selected_.resize(limit + kSpare);
+  selected_.resize(simd::select_smallest(&distances_[start], row_ends_[node] - start, wanted, limit,
+                                         selected_.data()));
+
+  offsets_.clear();
+  candidates_.clear();
+  auto probe = probes.begin();
+  for (const uint32_t position : selected_) {
+    if (start + position < probe->start) probe = probes.begin();
+    while (probe + 1 != probes.end() && (probe + 1)->start <= start + position) ++probe;
+    const LoadedCluster& cluster = *shortlist_[probe->cluster];
+    const size_t member = start + position - probe->start;
+    if (member < cluster.points.size() && cluster.first_node + member != own_number) {
+      add_candidate(node, cluster, member);
+    }
+  }
+
+  // A search from afar would have passed ever more distant nodes, and the edges to those that
+  // pruning keeps are what joins separate clusters. So take one from each octave of the shortlist.
+  Random random(own_number);
+  for (size_t octave = shortlist_.size() / 2; octave >= 2; octave /= 2) {
+    const LoadedCluster& cluster = *shortlist_[octave + random.below(octave)];
+    const size_t member = random.below(cluster.points.size());
+    if (TUNE(FAR, 1) && std::ranges::count(candidates_, cluster.first_node + member) == 0) {
+      add_candidate(node, cluster, member);
+    }
+  }
+}
+
+void NeighborFinder::add_candidate(size_t node, const LoadedCluster& cluster, size_t member) {
+  offsets_.add(difference_.data(),
+               codec_.subtract(point(node), cluster.points[member], difference_.data()));
+  candidates_.push_back(cluster.first_node + member);
+}
+
+}  // namespace pgdisk

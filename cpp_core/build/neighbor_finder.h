@@ -1,0 +1,59 @@
+// Finds and prunes the candidates of a few nodes of one cluster. One thread's scratch space.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "build/clusters.h"
+#include "graph/prune.h"
+
+namespace pgdisk {
+
+struct LoadedCluster {
+  uint32_t first_node;
+  Points points;
+  std::vector<float> centroid;
+  Panel panel;
+};
+
+class NeighborFinder {
+ public:
+  NeighborFinder(const Codec& codec, const CoreOptions& options);
+
+  // For members [first, first + count) of shortlist[0]. Writes max_degree edges for each, nearest
+  // first, as lengths tagged with targets and padded with kNoId.
+  void find(std::span<const LoadedCluster* const> shortlist, size_t first, size_t count,
+            Ranked* edges);
+
+ private:
+  // One cluster's part of one node's row of distances.
+  struct Probe {
+    uint32_t cluster;  // in the shortlist
+    uint32_t start;    // in distances_
+  };
+
+  void choose_probes(size_t count);
+  void measure_probes();
+  void gather_candidates(size_t node, uint32_t own_number);
+  void add_candidate(size_t node, const LoadedCluster& cluster, size_t member);
+  const float* point(size_t node) const { return &points_[node * codec_.dims()]; }
+
+  const Codec& codec_;
+  size_t pool_;
+  float alpha_;
+  std::span<const LoadedCluster* const> shortlist_;
+
+  std::vector<float> points_;
+  std::vector<float> difference_;
+  std::vector<std::vector<Probe>> probes_;  // by node
+  std::vector<uint32_t> row_ends_;
+  std::vector<float> distances_;
+  std::vector<uint32_t> selected_;
+  Offsets offsets_;
+  std::vector<uint32_t> candidates_;
+  Panel centroids_;
+  Pruner pruner_;
+};
+
+}  // namespace pgdisk

@@ -1,0 +1,59 @@
+#include "build/page_writer.h"
+
+#include "layout/index.h"
+
+namespace pgdisk {
+namespace {
+
+constexpr size_t kBufferedPages = 16;
+
+}  // namespace
+
+PageWriter::PageWriter(const Workshop& shop, Metapage meta, uint64_t records)
+    : shop_(shop),
+      geometry_(shop.shape(), Index::first_record_block(shop.shape())),
+      records_(records) {
+  if (records > geometry_.id_limit(geometry_.max_blocks())) {
+    throw LimitExceeded("no more records fit in the index");
+  }
+  meta.known_blocks = geometry_.block_of(geometry_.home_slot(records - 1)) + 1;
+  meta.codec_hash = shop.codec.hash(meta);
+  meta.write_to(page(kMetaBlock));
+  for (uint32_t i = 0; i < Codec::block_count(shop.shape()); ++i) {
+    shop.codec.write_to(i, page(kMetaBlock + 1 + i));
+  }
+}
+
+void PageWriter::add(Record record) {
+  const Id id = record.id();
+  if (geometry_.has_map() && id % Geometry::kIdsPerMap == 0) {
+    uint8_t* map = page(geometry_.map_block(id));
+    for (Id mapped = id; mapped < records_ && mapped - id < Geometry::kIdsPerMap; ++mapped) {
+      Geometry::set_map_entry(map, mapped, geometry_.home_slot(mapped));
+    }
+  }
+  const Slot slot = geometry_.home_slot(id);
+  std::memcpy(page(geometry_.block_of(slot)) + geometry_.offset_of(slot), record.bytes(),
+              shop_.shape().slot_bytes);
+}
+
+// Blocks must not go down. Those passed over stay empty.
+uint8_t* PageWriter::page(uint32_t block) {
+  const size_t buffered = buffer_.size() / CORE_PAGE_BYTES;
+  if (block >= first_buffered_ + buffered) {
+    if (buffered >= kBufferedPages) flush();
+    buffer_.resize(size_t{block - first_buffered_ + 1} * CORE_PAGE_BYTES);
+  }
+  return &buffer_[size_t{block - first_buffered_} * CORE_PAGE_BYTES];
+}
+
+void PageWriter::flush() {
+  const CoreBuildHost& host = shop_.host;
+  const auto count = static_cast<int>(buffer_.size() / CORE_PAGE_BYTES);
+  call_host(host.guard, [&] { host.append_pages(host.context, buffer_.data(), count); });
+  first_buffered_ += count;
+  buffer_.clear();
+  shop_.yield();
+}
+
+}  // namespace pgdisk

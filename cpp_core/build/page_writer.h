@@ -1,0 +1,33 @@
+// Writes a new index's pages, once each and in order, from its records in id order.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "build/workshop.h"
+#include "layout/geometry.h"
+#include "layout/metapage.h"
+
+namespace pgdisk {
+
+class PageWriter {
+ public:
+  // Writes the metapage and the codec, for an index that will have `records` records.
+  PageWriter(const Workshop& shop, Metapage meta, uint64_t records);
+
+  // The record's id must be the next one.
+  void add(Record record);
+  void finish() { flush(); }
+
+ private:
+  uint8_t* page(uint32_t block);
+  void flush();
+
+  const Workshop& shop_;
+  Geometry geometry_;
+  uint64_t records_;
+  uint32_t first_buffered_ = 0;
+  std::vector<uint8_t> buffer_;
+};
+
+}  // namespace pgdisk

@@ -1,0 +1,67 @@
+#include "build/panel.h"
+
+#include <algorithm>
+#include <array>
+
+#include "simd/floats.h"
+
+namespace pgdisk {
+
+using simd::kPanelRows;
+using simd::kPanelWidth;
+
+uint8_t* Panel::prepare(size_t count, size_t dims) {
+  width_ = width(count);
+  dims_ = dims;
+  bytes_.resize(byte_count(count, dims));
+  return bytes_.data();
+}
+
+simd::PanelBlock Panel::block(size_t first) const {
+  const auto* lengths = reinterpret_cast<const float*>(&bytes_[byte_count(first, dims_)]);
+  const auto* biases = reinterpret_cast<const int16_t*>(lengths + kPanelWidth);
+  return {lengths, biases, reinterpret_cast<const int8_t*>(biases + kPanelWidth)};
+}
+
+void Panel::pack(const Offsets& offsets) {
+  constexpr float kFarAway = 1e18F;
+  prepare(offsets.size(), offsets.dims());
+  const size_t dims = dims_;
+  for (size_t i = 0; i < width_; ++i) {
+    const size_t column = i % kPanelWidth;
+    const simd::PanelBlock to = block(i - column);
+    const Offset offset = offsets[std::min(i, offsets.size() - 1)];
+    auto* values = const_cast<int8_t*>(to.values) + 2 * column;
+    int sum = 0;
+    for (size_t dim = 0; dim < dims; ++dim) sum += offset.direction[dim] - simd::kDirectionZero;
+    for (size_t dim = 0; dim < dims; dim += 2, values += 2 * kPanelWidth) {
+      // Takes kDirectionZero from both bytes: they are below 128, so no carry passes between them.
+      const auto pair = load_unaligned<uint16_t>(offset.direction + dim);
+      store_unaligned(static_cast<uint16_t>((pair + 0x4040) ^ 0x8080), values);
+    }
+    const_cast<float*>(to.lengths)[column] = i < offsets.size() ? offset.length : kFarAway;
+    const_cast<int16_t*>(to.biases)[column] = static_cast<int16_t>(-sum * simd::kDirectionZero);
+  }
+}
+
+void Panel::distances(const Offsets& rows, std::span<float* const> out) const {
+  for (size_t first = 0; first < width_; first += kPanelWidth) {
+    for (size_t row = 0; row < rows.size(); row += kPanelRows) {
+      std::array<simd::PanelRow, kPanelRows> group;
+      for (size_t i = 0; i < kPanelRows; ++i) {
+        const size_t at = std::min(row + i, rows.size() - 1);
+        group[i] = {rows[at].direction, rows[at].length, out[at] + first};
+      }
+      simd::panel_distances(block(first), group.data(), dims_, rows.to_cosine());
+    }
+  }
+}
+
+void Panel::distances(const Offsets& rows, std::vector<float>& matrix) const {
+  matrix.resize(rows.size() * width_ + simd::kDimensionUnit);
+  std::vector<float*> out(rows.size());
+  for (size_t row = 0; row < rows.size(); ++row) out[row] = &matrix[row * width_];
+  distances(rows, out);
+}
+
+}  // namespace pgdisk

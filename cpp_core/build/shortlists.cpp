@@ -1,0 +1,84 @@
+#include <algorithm>
+#include <vector>
+
+#include "build/stages.h"
+
+namespace pgdisk {
+namespace {
+
+// Clusters that follow one another are near, so each group of them makes a precise panel.
+constexpr size_t kGroup = 256;
+constexpr size_t kClustersPerTask = 64;
+
+// The `length` least of a stream.
+class Nearest {
+ public:
+  void offer(Ranked candidate, size_t length) {
+    if (candidate >= bound_) return;
+    kept_.push_back(candidate);
+    if (kept_.size() < 2 * length) return;
+    std::ranges::nth_element(kept_, kept_.begin() + static_cast<ptrdiff_t>(length));
+    bound_ = kept_[length];
+    kept_.resize(length);
+  }
+
+  void append_to(Spool& spool, size_t length) {
+    std::ranges::sort(kept_);
+    for (size_t i = 0; i < length; ++i) {
+      const uint32_t cluster = kept_[i].tag();
+      spool.append(&cluster, sizeof cluster);
+    }
+  }
+
+ private:
+  std::vector<Ranked> kept_;
+  Ranked bound_{INT64_MAX};
+};
+
+Offsets offsets_from(const float* origin, std::span<const float> points, size_t dims) {
+  Offsets offsets(dims);
+  std::vector<float> difference(dims);
+  for (size_t at = 0; at < points.size(); at += dims) {
+    offsets.add(difference.data(), simd::subtract(&points[at], 1, origin, dims, difference.data()));
+  }
+  return offsets;
+}
+
+}  // namespace
+
+void find_shortlists(Workshop& shop, const Clusters& clusters, size_t length, Spool& shortlists) {
+  const size_t dims = shop.codec.dims();
+  const size_t batch_size = std::clamp<size_t>(
+      shop.working_memory() / 2 / (dims * sizeof(float) + 4 * length * sizeof(Ranked)), 1, 4096);
+  std::vector<float> batch;
+  std::vector<float> group;
+  Panel panel;
+  for (uint32_t first = 0; first < clusters.count(); first += batch_size) {
+    std::vector<Nearest> nearest(std::min<size_t>(batch_size, clusters.count() - first));
+    clusters.load_centroids(first, nearest.size(), dims, batch);
+
+    for (uint32_t other = 0; other < clusters.count(); other += kGroup) {
+      const size_t group_size = std::min<size_t>(kGroup, clusters.count() - other);
+      clusters.load_centroids(other, group_size, dims, group);
+      panel.pack(offsets_from(group.data(), group, dims));
+      shop.run(divide_up(nearest.size(), kClustersPerTask), [&](size_t task, size_t) {
+        const size_t begin = task * kClustersPerTask;
+        const size_t count = std::min(kClustersPerTask, nearest.size() - begin);
+        std::vector<float> distances;
+        panel.distances(
+            offsets_from(group.data(), std::span(batch).subspan(begin * dims, count * dims), dims),
+            distances);
+        for (size_t row = 0; row < count; ++row) {
+          for (uint32_t i = 0; i < group_size; ++i) {
+            const bool is_itself = other + i == first + begin + row;
+            const float distance = is_itself ? -1 : distances[row * panel.width() + i];
+            nearest[begin + row].offer(Ranked(distance, other + i), length);
+          }
+        }
+      });
+    }
+    for (Nearest& each : nearest) each.append_to(shortlists, length);
+  }
+}
+
+}  // namespace pgdisk

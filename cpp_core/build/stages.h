@@ -1,0 +1,37 @@
+// The stages of a build, in order. Each streams spools through batches of bounded size, so one
+// algorithm serves inside and beyond memory.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "build/back_edges.h"
+#include "build/clusters.h"
+#include "build/page_writer.h"
+#include "build/workshop.h"
+
+namespace pgdisk {
+
+// Sorts the points into a k-means tree's order. Further rows with one vector go to `lists`.
+void partition(Workshop& shop, std::unique_ptr<Spool> points, Clusters& clusters, Spool& lists);
+
+// Appends each cluster's `length` nearest clusters, nearest first, starting with itself.
+void find_shortlists(Workshop& shop, const Clusters& clusters, size_t length, Spool& shortlists);
+
+// Vamana's first pass, with the search replaced by matrix products over nearby clusters. Appends
+// max_degree targets for each node to `edges`, padded with kNoId, and offers each edge back.
+void find_neighbors(Workshop& shop, const Clusters& clusters, Spool& edges, BackEdges& back_edges);
+
+// Where the nodes and the lists start among the index's ids.
+struct Numbering {
+  Id first_node;
+  Id first_list;
+
+  Id list_id(Id number) const { return number == kNoId ? kNoId : first_list + number; }
+};
+
+// Vamana's second pass: prunes each node's edges with those offered back, and writes its record.
+void write_nodes(Workshop& shop, const Clusters& clusters, const Spool& edges,
+                 BackEdges& back_edges, Numbering numbering, PageWriter& writer);
+
+}  // namespace pgdisk

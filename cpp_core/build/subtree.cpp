@@ -1,0 +1,138 @@
+#include "build/subtree.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "base/failure.h"
+#include "build/kmeans.h"
+#include "build/list_chain.h"
+
+namespace pgdisk {
+namespace {
+
+// Orders points so that each is near the few before it. Those share its page, and the next one is
+// its successor on the ring.
+std::vector<uint32_t> chain_order(const Offsets& offsets) {
+  constexpr float kMemory = 0.7F;
+  Panel panel;
+  panel.pack(offsets);
+  std::vector<float> distances;
+  panel.distances(offsets, distances);
+
+  std::vector<uint32_t> order(offsets.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::vector<float> remoteness(offsets.size());
+  for (size_t placed = 1; placed < order.size(); ++placed) {
+    const float* from_last = &distances[order[placed - 1] * panel.width()];
+    for (size_t i = 0; i < order.size(); ++i) remoteness[i] = kMemory * remoteness[i] + from_last[i];
+    Ranked best(INT64_MAX);
+    for (size_t at = placed; at < order.size(); ++at) {
+      best = std::min(best, Ranked(remoteness[order[at]], at));
+    }
+    std::swap(order[placed], order[best.tag()]);
+  }
+  return order;
+}
+
+}  // namespace
+
+// The scale and the rounding error depend on every value.
+uint64_t hash_vector(Record point) {
+  const uint8_t* start = point.bytes() + offsetof(RecordHeader, scale);
+  return hash_bytes({start, point.bytes() + kRecordHeaderBytes + simd::kDimensionUnit});
+}
+
+void Subtree::grow(const Codec& codec, size_t max_cluster) {
+  merge_copies();
+  split(codec, order_, max_cluster);
+}
+
+void Subtree::merge_copies() {
+  std::vector<std::pair<uint64_t, uint32_t>> hashes(points_.size());
+  for (uint32_t i = 0; i < hashes.size(); ++i) hashes[i] = {hash_vector(points_[i]), i};
+  std::ranges::sort(hashes);
+  for (const auto& [hash, i] : hashes) {
+    if (!order_.empty() && points_[i].has_same_vector(points_[order_.back()])) {
+      copies_.push_back({order_.back(), points_[i].row(0)});
+    } else {
+      order_.push_back(i);
+    }
+  }
+}
+
+void Subtree::split(const Codec& codec, std::span<uint32_t> members, size_t max_cluster) {
+  if (members.size() <= max_cluster) return add_leaf(codec, members);
+
+  const size_t k = std::clamp<size_t>(members.size() * 2 / max_cluster, 2, KMeans::kMaxClusters);
+  const size_t samples = std::min(members.size(), k * KMeans::kSamplesPerCluster);
+  for (size_t i = 0; i < samples; ++i) {
+    std::swap(members[i], members[i + random_.below(members.size() - i)]);
+  }
+  std::vector<uint8_t> labels(members.size());
+  KMeans(codec, points_, members.first(samples), k).assign(points_, members, labels.data());
+
+  std::array<std::vector<uint32_t>, KMeans::kMaxClusters> parts;
+  for (size_t i = 0; i < members.size(); ++i) parts[labels[i]].push_back(members[i]);
+  const auto largest = std::ranges::max_element(parts, {}, &std::vector<uint32_t>::size);
+  // Points closer than their rounding cannot be told apart, and any cut is as good as another.
+  const bool is_stuck = largest->size() * 100 > members.size() * 99;
+  for (const std::vector<uint32_t>& part : parts) {
+    const std::span<uint32_t> placed = members.first(part.size());
+    std::ranges::copy(part, placed.begin());
+    members = members.subspan(part.size());
+    if (is_stuck && &part == &*largest) {
+      split(codec, placed.first(placed.size() / 2), max_cluster);
+      split(codec, placed.subspan(placed.size() / 2), max_cluster);
+    } else if (!placed.empty()) {
+      split(codec, placed, max_cluster);
+    }
+  }
+}
+
+void Subtree::add_leaf(const Codec& codec, std::span<uint32_t> members) {
+  const size_t dims = codec.dims();
+  Leaf& leaf = leaves_.emplace_back(members.size(), std::vector<float>(dims), Panel());
+  std::vector<float> scratch(dims);
+  for (const uint32_t member : members) {
+    accumulate(codec, points_[member], 1.0F / static_cast<float>(members.size()),
+               leaf.centroid.data(), scratch.data());
+  }
+  Offsets offsets(dims);
+  for (const uint32_t member : members) {
+    offsets.add(scratch.data(), codec.subtract(leaf.centroid.data(), points_[member], scratch.data()));
+  }
+
+  const std::vector<uint32_t> unordered(members.begin(), members.end());
+  Offsets ordered(dims);
+  for (const uint32_t at : chain_order(offsets)) {
+    members[ordered.size()] = unordered[at];
+    ordered.add(offsets[at]);
+  }
+  leaf.panel.pack(ordered);
+}
+
+void Subtree::save(Clusters& clusters, Spool& lists) {
+  for (size_t at = 0; at < copies_.size();) {
+    const uint32_t owner = copies_[at].owner;
+    const MutableRecord node = points_.edit(owner);
+    ListChain chain(lists, node.shape(), Kind::kCopies);
+    chain.set_vector(node);
+    for (; at < copies_.size() && copies_[at].owner == owner; ++at) {
+      if (!node.add_row(copies_[at].row)) chain.add(copies_[at].row);
+    }
+    node.header().next = chain.finish();
+  }
+
+  if (order_.size() >= kNoId - clusters.node_count) throw LimitExceeded("too many vectors");
+  for (const uint32_t at : order_) clusters.points.append(points_[at].bytes(), points_.stride());
+  for (const Leaf& leaf : leaves_) {
+    const ClusterExtent extent{clusters.panels.size(), clusters.node_count, leaf.size};
+    clusters.extents.append(&extent, sizeof extent);
+    clusters.centroids.append(leaf.centroid.data(), leaf.centroid.size() * sizeof(float));
+    clusters.panels.append(leaf.panel.bytes().data(), leaf.panel.bytes().size());
+    clusters.node_count += leaf.size;
+  }
+}
+
+}  // namespace pgdisk

@@ -1,0 +1,112 @@
+// What the stages of a build share: the host, the memory budget, the threads and the spools.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "base/failure.h"
+#include "build/spool.h"
+#include "build/workers.h"
+#include "layout/codec.h"
+#include "simd/touch.h"
+
+namespace pgdisk {
+
+// Records cut off before their edges, end to end.
+class Points {
+ public:
+  static size_t stride_for(const Shape& shape) { return round_up(shape.edges_offset(), 4); }
+
+  explicit Points(const Shape& shape) : shape_(&shape), stride_(stride_for(shape)) {}
+
+  size_t size() const { return bytes_.size() / stride_; }
+  size_t stride() const { return stride_; }
+  size_t byte_count() const { return bytes_.size(); }
+  Record operator[](size_t i) const { return {&bytes_[i * stride_], *shape_}; }
+  MutableRecord edit(size_t i) { return {&bytes_[i * stride_], *shape_}; }
+
+  void touch(size_t i) const { simd::touch(&bytes_[i * stride_], stride_); }
+
+  void resize(size_t count) {
+    // Growing by doubling would spend memory that the budget does not know of.
+    if (count * stride_ > bytes_.capacity()) bytes_.reserve(count * stride_);
+    bytes_.resize(count * stride_);
+  }
+  void set(size_t i, Record point) { std::memcpy(edit(i).mutable_bytes(), point.bytes(), stride_); }
+  void load(const Spool& spool, uint64_t first, size_t count, size_t at = 0) {
+    spool.read(first * stride_, &bytes_[at * stride_], count * stride_);
+  }
+  void append_to(Spool& spool) const { spool.append(bytes_.data(), bytes_.size()); }
+
+ private:
+  const Shape* shape_;
+  size_t stride_;
+  std::vector<uint8_t> bytes_;
+};
+
+class Workshop {
+ public:
+  Workshop(const CoreBuildHost& build_host, const CoreOptions& build_options, size_t memory_bytes,
+           size_t threads)
+      : host(build_host),
+        options(build_options),
+        codec(Shape::choose(options)),
+        memory_(std::max(memory_bytes, kLeastMemory)),
+        spools(host, memory_ / 2),
+        workers(std::clamp<size_t>(threads, 1, 1 + memory_ / kMemoryPerThread)) {}
+
+  const Shape& shape() const { return codec.shape(); }
+
+  // For a stage's batches. The spools may spill at any moment, which only frees memory.
+  size_t working_memory() const { return spools.has_spilled() ? memory_ * 7 / 8 : memory_ / 2; }
+
+  void yield() const {
+    call_host(host.guard, [&] { host.yield(host.context); });
+  }
+  void report(CoreBuildPhase phase, uint64_t done, uint64_t total) const {
+    call_host(host.guard, [&] { host.report_progress(host.context, phase, done, total); });
+  }
+
+  void run(size_t tasks, Workers::Task task) {
+    Workers::Job(workers, tasks, std::move(task)).finish([&] { yield(); });
+  }
+
+  // Runs a stage in batches, two at a time: while the workers compute one, this thread saves the
+  // one before and loads the one after. `load` returns the number of tasks, and 0 at the end.
+  template <class Batch, class Load, class Compute, class Save>
+  void pipeline(const Batch& empty, Load load, Compute compute, Save save) {
+    std::array<Batch, 2> batches = {empty, empty};
+    Batch* current = &batches[0];
+    Batch* other = &batches[1];
+    bool is_other_unsaved = false;
+    for (size_t tasks = load(*current); tasks > 0; std::swap(current, other)) {
+      Workers::Job job(workers, tasks, [&compute, current](size_t task, size_t thread) {
+        compute(*current, task, thread);
+      });
+      if (std::exchange(is_other_unsaved, true)) save(*other);
+      tasks = load(*other);
+      job.finish([&] { yield(); });
+      yield();
+    }
+    if (is_other_unsaved) save(*other);
+  }
+
+  const CoreBuildHost host;
+  const CoreOptions options;
+  Codec codec;
+
+ private:
+  static constexpr size_t kLeastMemory = size_t{16} << 20;
+  // Each thread has a few megabytes of scratch space outside the batches.
+  static constexpr size_t kMemoryPerThread = size_t{16} << 20;
+
+  size_t memory_;
+
+ public:
+  SpoolSpace spools;
+  Workers workers;
+};
+
+}  // namespace pgdisk

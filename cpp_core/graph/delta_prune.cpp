@@ -1,0 +1,89 @@
+#include "graph/delta_prune.h"
+
+#include <algorithm>
+
+#include "base/tuning.h"
+#include "graph/prune.h"
+
+namespace pgdisk {
+namespace {
+
+float occlusion_between(float near, float far, float cosine) {
+  return occlusion(far * far, third_side(near, far, std::min(cosine, 1.0F)));
+}
+
+}  // namespace
+
+DeltaPruner::DeltaPruner(const Shape& shape, float alpha)
+    : alpha_(alpha), cosines_(shape.max_degree), decoded_(shape.dims), directions_(shape.dims) {}
+
+bool DeltaPruner::offer(const Codec& codec, MutableRecord node, const NewEdge& edge) {
+  if (node.find_edge(edge.target) < node.degree()) return false;
+  const size_t place = choose_place(codec, node, edge, true);
+  if (place == kRefused) return false;
+  codec.set_edge(node, place, edge.target, edge.offset, edge.target_squared_norm);
+  return true;
+}
+
+void DeltaPruner::force(const Codec& codec, MutableRecord node, const NewEdge& edge) {
+  size_t place = node.find_edge(edge.target);
+  if (place == node.degree()) place = choose_place(codec, node, edge, false);
+  codec.set_edge(node, place, edge.target, edge.offset, edge.target_squared_norm);
+}
+
+size_t DeltaPruner::choose_place(const Codec& codec, Record node, const NewEdge& edge,
+                                 bool may_refuse) {
+  codec.estimate_cosines(node, edge.offset.direction, cosines_.data());
+  const float length = edge.offset.length;
+  float own = 0;  // the new edge's occlusion by shorter ones
+  float worst = 0;
+  size_t victim = kRefused;  // the longer edge that the new one occludes most
+  for (size_t i = 0; i < node.degree(); ++i) {
+    if (node.length(i) <= length) {
+      own = std::max(own, occlusion_between(node.length(i), length, cosines_[i]));
+    } else if (node.target(i) != node.header().successor) {
+      const float by_new = occlusion_between(length, node.length(i), cosines_[i]);
+      if (by_new > worst) {
+        worst = by_new;
+        victim = i;
+      }
+    }
+  }
+
+  if (node.degree() < node.shape().max_degree) {
+    return may_refuse && own > TUNE(ROOM, 1.25F) * alpha_ ? kRefused : node.degree();
+  }
+  if (may_refuse && own > TUNE(REFUSE, 1.0F) * alpha_) return kRefused;
+  if (worst > TUNE(EVICT, 1.0F) * alpha_) return victim;
+
+  float most = 0;
+  const size_t redundant = most_occluded(codec, node, &most);
+  if (may_refuse && own > TUNE(BEAT, 1.0F) * most) return kRefused;
+  return worst > most ? victim : redundant;
+}
+
+// Evicting the longest edge instead would cut off outliers and distant clusters.
+size_t DeltaPruner::most_occluded(const Codec& codec, Record node, float* worst) {
+  const size_t spared = node.find_edge(node.header().successor);
+  size_t victim = spared == 0 ? 1 : 0;
+  for (size_t near = 0; near < node.degree(); ++near) {
+    directions_.clear();
+    const float squared_norm = codec.codebook().decode(node.code(near), decoded_.data());
+    codec.estimate_cosines(node, directions_.add(decoded_.data(), squared_norm).direction,
+                           cosines_.data());
+    // A decoded direction sees others at too wide an angle, by as much as it overrates its own.
+    const float correction = cosines_[near];
+    for (size_t far = 0; far < node.degree(); ++far) {
+      if (far == near || far == spared || node.length(far) < node.length(near)) continue;
+      const float found =
+          occlusion_between(node.length(near), node.length(far), cosines_[far] * correction);
+      if (found > *worst) {
+        *worst = found;
+        victim = far;
+      }
+    }
+  }
+  return victim;
+}
+
+}  // namespace pgdisk

@@ -1,0 +1,99 @@
+#include "graph/scorer.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace pgdisk {
+namespace {
+
+// Relative errors of float32 arithmetic: in our rotation, and in the operators' own sums.
+constexpr float kRotationError = 3e-7F;
+constexpr float kSumError = 3e-7F;
+
+}  // namespace
+
+Scorer::Scorer(const Shape& shape)
+    : per_dimension_(1 / std::sqrt(static_cast<float>(shape.dims))),
+      difference_(shape.dims),
+      offset_(shape.dims),
+      cosines_(shape.max_degree),
+      ranked_(shape.max_degree) {}
+
+void Scorer::aim_at_point(const Codec& codec, const float* point) {
+  codec_ = &codec;
+  point_ = point;
+  by_inner_product_ = false;
+  point_norm_ = std::sqrt(simd::dot(point, point, codec.dims()));
+}
+
+void Scorer::aim_at_query(const Codec& codec, const float* point) {
+  aim_at_point(codec, point);
+  by_inner_product_ = codec.shape().is_inner_product();
+}
+
+// After the rotation, a rounding error points in a random direction. So it adds its own square to
+// a squared distance, and noise that falls with the square root of the dimensions.
+Score Scorer::score(Record record) {
+  offset_.clear();
+  if (by_inner_product_) return score_inner_product(record);
+  squared_difference_ = codec_->subtract(point_, record, difference_.data());
+  const float error = record.header().error;
+  const float blur = kRotationError * point_norm_;
+  value_ = squared_difference_ - error * error;
+  float deviation =
+      2 * std::sqrt(squared_difference_) * (error + blur) * per_dimension_ + blur * blur +
+      squared_difference_ * (kSumError + codec_->space().projection_error());
+  if (codec_->space().metric() == CORE_METRIC_COSINE) deviation += kSumError;
+  return {value_, deviation};
+}
+
+// A record holds z = x / |x|^2, so <q, x> = <q, z> / |z|^2.
+Score Scorer::score_inner_product(Record record) {
+  const size_t dims = codec_->dims();
+  const float squared_norm = std::max(record.header().squared_norm, 1e-35F);
+  codec_->decode(record, difference_.data());
+  projection_ = simd::dot(point_, difference_.data(), dims) / squared_norm;
+  squared_difference_ =
+      simd::subtract(point_, projection_, difference_.data(), dims, difference_.data());
+  value_ = -projection_;
+  const float norm = std::sqrt(squared_norm);
+  const float relative = record.header().error / norm * per_dimension_ + kSumError +
+                         2 * codec_->space().projection_error();
+  return {value_, point_norm_ / norm * relative};
+}
+
+Offset Scorer::offset() {
+  return offset_.size() > 0 ? offset_.back() : offset_.add(difference_.data(), squared_difference_);
+}
+
+std::span<const Ranked> Scorer::rank_edges(Record record, float optimism, float discount) {
+  const size_t degree = record.degree();
+  if (degree == 0) return {};
+  const Offset toward = offset();
+  codec_->estimate_cosines(record, toward.direction, cosines_.data());
+
+  if (by_inner_product_) {
+    // With the query split into s * c + y, and the target o = c + r: <q, o> = s <c, o> + <y, r>.
+    const float own = std::max(record.header().squared_norm, 1e-35F);
+    for (size_t i = 0; i < degree; ++i) {
+      const float length = record.length(i);
+      const float target = own * record.norm_ratio(i);
+      const float along = projection_ * (own + target - length * length) / 2;
+      const float across = toward.length * length * (cosines_[i] + optimism);
+      ranked_[i] = Ranked(-(along + across) / target - discount, record.target(i));
+    }
+  } else {
+    const float base = value_ - discount;
+    const float twice = 2 * toward.length;
+    const size_t stride = record.shape().edge_bytes();
+    const uint8_t* edge = record.edge(0);
+    for (size_t i = 0; i < degree; ++i, edge += stride) {
+      const float length = Record::length_of(edge);
+      ranked_[i] = Ranked(base + length * (length - twice * (cosines_[i] + optimism)),
+                          Record::target_of(edge));
+    }
+  }
+  return {ranked_.data(), degree};
+}
+
+}  // namespace pgdisk

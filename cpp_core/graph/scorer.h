@@ -1,0 +1,55 @@
+// Scores records, and the targets of their edges, against one point. Lower is nearer.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "layout/codec.h"
+#include "quantize/offsets.h"
+
+namespace pgdisk {
+
+struct Score {
+  float value;
+  float deviation;  // of value from the truth, through rounding of the stored vector
+};
+
+class Scorer {
+ public:
+  explicit Scorer(const Shape& shape);
+
+  // Scores are squared distances between points. That is all that the graph's upkeep needs.
+  void aim_at_point(const Codec& codec, const float* point);
+  // Scores are those of the index's metric: squared distances, or negated inner products.
+  void aim_at_query(const Codec& codec, const float* point);
+
+  // The record must have a vector.
+  Score score(Record record);
+
+  // These two are about the record last scored.
+  //
+  // For a point, the offset from the record to it.
+  Offset offset();
+  // Each edge's target, ranked by its estimated score. `optimism` is added to every cosine and
+  // `discount` taken from every score.
+  std::span<const Ranked> rank_edges(Record record, float optimism, float discount);
+
+ private:
+  Score score_inner_product(Record record);
+
+  const Codec* codec_ = nullptr;
+  const float* point_ = nullptr;
+  bool by_inner_product_ = false;
+  float point_norm_ = 0;
+  float per_dimension_ = 0;  // 1 / sqrt(dims)
+
+  std::vector<float> difference_;
+  float squared_difference_ = 0;
+  float value_ = 0;
+  float projection_ = 0;  // inner product: the multiple of the record that is nearest the query
+  Offsets offset_;
+  std::vector<float> cosines_;
+  std::vector<Ranked> ranked_;
+};
+
+}  // namespace pgdisk

@@ -1,0 +1,81 @@
+#include <algorithm>
+#include <vector>
+
+#include "graph/hubs.h"
+#include "inspect/inspect.h"
+
+namespace pgdisk {
+namespace {
+
+class Warmer {
+ public:
+  Warmer(Index& index, uint32_t max_pages)
+      : index_(index), max_pages_(max_pages), is_warm_(index.pages().block_count()) {}
+
+  uint32_t pages_read() const { return pages_read_; }
+  bool is_done() const { return pages_read_ >= max_pages_; }
+
+  // True if the block is to be read, and has not been yet.
+  bool claim(uint32_t block) {
+    if (is_done() || block >= is_warm_.size() || is_warm_[block]) return false;
+    is_warm_[block] = true;
+    ++pages_read_;
+    return true;
+  }
+
+  void read_if(FunctionRef<bool(uint32_t)> is_wanted) {
+    for (uint32_t block = 0; block < is_warm_.size() && !is_done(); ++block) {
+      if (!is_wanted(block) || !claim(block)) continue;
+      index_.pages().yield();
+      const PageLock page(index_.pages(), block, Access::kRead);
+    }
+  }
+
+ private:
+  Index& index_;
+  uint32_t max_pages_;
+  uint32_t pages_read_ = 0;
+  std::vector<bool> is_warm_;
+};
+
+}  // namespace
+
+// Every search reads the metapage, the maps and the hubs, and then walks out from the entry
+// points. So the rest goes breadth first from those, as DiskANN's node cache does.
+uint32_t prewarm(Index& index, uint32_t max_pages) {
+  RecordStore& store = index.store();
+  const Geometry& geometry = store.geometry();
+  Warmer warmer(index, max_pages);
+  if (max_pages < index.pages().block_count()) {
+    warmer.read_if(
+        [&](uint32_t block) { return block < geometry.first_block() || geometry.is_map(block); });
+
+    std::vector<Id> queue;
+    std::vector<Id> targets;
+    const auto note_targets = [&](Record record) {
+      for (size_t i = 0; i < record.degree(); ++i) {
+        store.check_reference(record.target(i), record.id());
+        targets.push_back(record.target(i));
+      }
+    };
+    for_each_hub(store, [&](Record hub) {
+      targets.insert(targets.begin(), hub.id());
+      note_targets(hub);
+    });
+    for (size_t at = 0;; ++at) {
+      for (const Id id : targets) {
+        if (warmer.claim(store.block_of(id))) queue.push_back(id);
+      }
+      targets.clear();
+      if (at == queue.size()) break;
+      index.pages().yield();
+      if (at % CORE_MAX_BEAM_WIDTH == 0) store.prefetch(std::span(queue).subspan(at));
+      const LockedRecord locked = store.read(queue[at]);
+      if (locked->is_in_graph() && !warmer.is_done()) note_targets(locked.record);
+    }
+  }
+  warmer.read_if([](uint32_t) { return true; });
+  return warmer.pages_read();
+}
+
+}  // namespace pgdisk

@@ -1,0 +1,37 @@
+#include "inspect/inspect.h"
+
+namespace pgdisk {
+
+CoreStats collect_stats(Index& index) {
+  const Metapage& meta = index.meta();
+  CoreStats stats{};
+  stats.format_version = static_cast<int>(meta.version);
+  stats.shape = meta.shape.summary();
+  stats.options = {.metric = static_cast<CoreMetric>(meta.shape.metric),
+                   .element = static_cast<CoreElement>(meta.shape.element),
+                   .dimensions = meta.shape.source_dims,
+                   .max_neighbors = meta.shape.max_degree,
+                   .build_pool = static_cast<int>(meta.build_pool),
+                   .alpha = meta.alpha,
+                   .train_codebook = meta.is_trained != 0,
+                   .max_chunks = meta.shape.chunks,
+                   .training_samples = 0,
+                   .update_combining = meta.shape.update_combining != 0};
+
+  for (Sweep sweep(index.store()); sweep.next();) {
+    for (size_t i = 0; i < sweep.size(); ++i) {
+      const Record record = sweep[i];
+      stats.rows += record.row_count();
+      if (!record.has_vector()) stats.rows_outside_graph += record.row_count();
+      if (record.kind() == Kind::kFree) ++stats.free_slots;
+      if (record.is_dead()) ++stats.tombstones;
+      if (record.is_live_node()) {
+        ++stats.nodes;
+        stats.edges += record.degree();
+      }
+    }
+  }
+  return stats;
+}
+
+}  // namespace pgdisk

@@ -1,0 +1,143 @@
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "graph/hubs.h"
+#include "graph/links.h"
+#include "inspect/inspect.h"
+
+namespace pgdisk {
+namespace {
+
+// Needs no memory that grows with the index: the ring and the chains are checked by counting.
+class Verifier {
+ public:
+  Verifier(Index& index, const CoreRowVisitor& visitor, bool quiescent)
+      : store_(index.store()), visitor_(visitor), quiescent_(quiescent) {}
+
+  void run() {
+    check_fixed_records();
+    Sweep(store_).for_each([&](Record record) {
+      check_record(record);
+      show_rows(record);
+      if (quiescent_) check_links(record);
+    });
+    if (!quiescent_) return;
+    check_ring();
+    if (lists_reached_ != lists_) {
+      store_.fail(some_list_, "or another list cannot be reached: the chains hold " +
+                                  std::to_string(lists_reached_) + " of " + std::to_string(lists_));
+    }
+  }
+
+ private:
+  void check_fixed_records() {
+    for_each_hub(store_, [](Record) {});
+    for (const Placement placement : {Placement::kExtreme, Placement::kZero, Placement::kNull}) {
+      const ListHead head = list_for(placement);
+      if (store_.read(head.id)->kind() != head.kind) store_.fail(head.id, "should be a list");
+    }
+  }
+
+  void check_record(Record record) {
+    const Id id = record.id();
+    if (record.header().next != kNoId) store_.check_reference(record.header().next, id);
+    if (record.degree() > 0 && !record.is_in_graph() && record.kind() != Kind::kHub) {
+      store_.fail(id, "is a list with edges");
+    }
+    for (size_t i = 0; i < record.degree(); ++i) {
+      store_.check_reference(record.target(i), id);
+      if (!(record.length(i) >= 0 && std::isfinite(record.length(i)))) {
+        store_.fail(id, "has an edge of invalid length");
+      }
+      if (record.is_live_node() && (record.target(i) == id || record.find_edge(record.target(i)) < i)) {
+        store_.fail(id, "has an edge to itself or the same edge twice");
+      }
+    }
+    const Id successor = record.header().successor;
+    if (record.is_live_node() && successor != id && record.find_edge(successor) == record.degree()) {
+      store_.fail(id, "has no edge to its successor");
+    }
+  }
+
+  void show_rows(Record record) {
+    rows_.clear();
+    record.for_each_row([&](CoreRow row) { rows_.push_back(row); });
+    if (rows_.empty()) return;
+    const auto ignored = std::make_unique<bool[]>(rows_.size());
+    call_host(store_.pages().guard(), [&] {
+      visitor_.visit(visitor_.context, rows_.data(), static_cast<int>(rows_.size()), ignored.get());
+    });
+  }
+
+  void check_links(Record record) {
+    if (record.is_list() && record.id() >= kFixedRecords) {
+      ++lists_;
+      some_list_ = record.id();
+    } else if (record.row_capacity() > 0) {
+      check_chain(record);
+    }
+    if (!record.is_live_node()) return;
+    ++nodes_;
+    some_node_ = record.id();
+    for (size_t i = 0; i < record.degree(); ++i) {
+      if (!store_.read(record.target(i))->is_in_graph()) {
+        store_.fail(record.id(), "has an edge to record " + std::to_string(record.target(i)) +
+                                     ", which is not a node,");
+      }
+    }
+  }
+
+  void check_chain(Record owner) {
+    const Kind kind = owner.is_list() ? owner.kind() : Kind::kCopies;
+    Id from = owner.id();
+    Id next = owner.header().next;
+    for (uint64_t length = 1; (next = skip_dead(store_, from, next, &RecordHeader::next)) != kNoId;
+         ++length) {
+      store_.pages().yield();
+      if (length > store_.id_limit()) store_.fail(next, "is on a loop of lists");
+      const LockedRecord list = store_.read(next);
+      if (list->kind() != kind || (kind == Kind::kCopies && !list->has_same_vector(owner))) {
+        store_.fail(next, "is on the wrong chain");
+      }
+      ++lists_reached_;
+      from = std::exchange(next, list->header().next);
+    }
+  }
+
+  // If one walk meets every live node and returns, each can be reached from any other.
+  void check_ring() {
+    Id id = some_node_;
+    for (uint64_t met = 1; met <= nodes_; ++met) {
+      store_.pages().yield();
+      const RecordHeader header = store_.read(id)->header();
+      if (header.kind != Kind::kNode) store_.fail(id, "is on the ring but not a node");
+      const Id next = skip_dead(store_, id, header.successor, &RecordHeader::successor);
+      if (next == kNoId || (next == some_node_) != (met == nodes_)) {
+        store_.fail(id, "breaks the ring after " + std::to_string(met) + " of " +
+                            std::to_string(nodes_) + " nodes, leaving some unreachable,");
+      }
+      id = next;
+    }
+  }
+
+  RecordStore& store_;
+  const CoreRowVisitor& visitor_;
+  bool quiescent_;
+  std::vector<CoreRow> rows_;
+  uint64_t nodes_ = 0;
+  uint64_t lists_ = 0;
+  uint64_t lists_reached_ = 0;
+  Id some_node_ = kNoId;
+  Id some_list_ = kRootHub;
+};
+
+}  // namespace
+
+void verify(Index& index, const CoreRowVisitor& visitor, bool quiescent) {
+  Verifier(index, visitor, quiescent).run();
+}
+
+}  // namespace pgdisk

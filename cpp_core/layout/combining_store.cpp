@@ -1,0 +1,226 @@
+// OdinANN's update combining: the records that an insert changes move to one or two pages.
+//
+// A slot is in use only while the map points at it, so leaving one dirties nothing. A record is
+// reached only through its map page, which stays locked until the record's page is: that lock
+// keeps it from moving. An abandoned slot stays so until it is filled, which advances its page's
+// generation; a survey of a page's free slots therefore holds while the generation does.
+#include <algorithm>
+#include <functional>
+#include <vector>
+
+#include "layout/record_store.h"
+
+namespace pgdisk {
+namespace {
+
+uint32_t generation_of(const uint8_t* page) {
+  return load_unaligned<uint32_t>(page + kPageGenerationOffset);
+}
+
+struct Survey {
+  uint32_t block;
+  uint32_t generation;
+  std::vector<Slot> free;
+};
+
+class CombiningStore final : public RecordStore {
+ public:
+  using RecordStore::RecordStore;
+
+  LockedRecord read(Id id) override {
+    const PageLock map(pages(), geometry().map_block(id), Access::kRead);
+    const Slot slot = entry(map.bytes(), id);
+    if (slot == kUnmapped) return {PageLock(), blank_.record()};
+    PageLock page(pages(), geometry().block_of(slot), Access::kRead);
+    const Record record = checked(page.bytes(), slot, id);
+    return {std::move(page), record};
+  }
+
+  uint32_t block_of(Id id) override {
+    const Slot slot = locate(id);
+    return slot == kUnmapped ? geometry().map_block(id) : geometry().block_of(slot);
+  }
+
+  void copy_run(Id first, size_t count, uint8_t* records) override {
+    for (size_t i = 0; i < count; ++i) {
+      std::memcpy(records + i * shape().slot_bytes, read(first + i)->bytes(), shape().slot_bytes);
+    }
+  }
+
+  void edit(std::span<const Id> ids, Edit change) override {
+    for (const Id id : ids) edit_one(id, change, nullptr);
+  }
+
+  void edit_neighbors(std::span<const Id> ids, Edit change) override {
+    // A page with one free slot saves nothing, unless it is dirty already.
+    for (const Id id : ids) {
+      if (!targets_.empty() && targets_.back().free.empty()) {
+        targets_.pop_back();
+        if (!targets_.empty() && targets_.back().free.size() < 2) targets_.clear();
+      }
+      edit_one(id, change, targets_.empty() ? nullptr : &targets_.back());
+    }
+  }
+
+  Id create(Record image, std::span<const Id> near, Id anchor, Link link) override {
+    for (;; pages().yield()) {
+      const Id id = find_free_id();
+      choose_targets(id, near);
+      Survey& target = targets_.back();
+
+      PageLocks locks(pages());
+      locks.add_both(geometry().map_block(id), geometry().map_block(anchor));
+      const Slot anchor_slot = entry(locks[geometry().map_block(anchor)], anchor);
+      if (anchor_slot == kUnmapped) return kNoId;
+      if (entry(locks[geometry().map_block(id)], id) != kUnmapped) continue;
+      const uint32_t anchor_block = geometry().block_of(anchor_slot);
+      locks.add_both(target.block, anchor_block);
+      if (generation_of(locks[target.block]) != target.generation) continue;
+
+      const MutableRecord linked =
+          scratch().assign(checked(locks[anchor_block], anchor_slot, anchor));
+      if (!link(linked, id)) return kNoId;
+      locks.change([&](auto copy) {
+        write(linked, copy(anchor_block), anchor_slot);
+        fill(target, image, id, copy);
+      });
+      return id;
+    }
+  }
+
+  void note_free(Id id) override { note_room_once(geometry().map_block(id)); }
+
+ private:
+  Slot entry(const uint8_t* map, Id id) {
+    const Slot slot = Geometry::map_entry(map, id);
+    if (slot != kUnmapped && !block_exists(geometry().block_of(slot))) {
+      fail(id, "is mapped past the end");
+    }
+    return slot;
+  }
+
+  Slot locate(Id id) {
+    return entry(PageLock(pages(), geometry().map_block(id), Access::kRead).bytes(), id);
+  }
+
+  void fill(Survey& target, Record record, Id id, FunctionRef<uint8_t*(uint32_t)> copy) {
+    const Slot slot = target.free.back();
+    target.free.pop_back();
+    uint8_t* page = copy(target.block);
+    write(record, page, slot);
+    MutableRecord(page + geometry().offset_of(slot), shape()).header().id = id;
+    store_unaligned(++target.generation, page + kPageGenerationOffset);
+    Geometry::set_map_entry(copy(geometry().map_block(id)), id, slot);
+  }
+
+  // Moves the changed record to `target` if there is one, and otherwise rewrites it where it is.
+  void edit_one(Id id, Edit change, Survey* target) {
+    const uint32_t map = geometry().map_block(id);
+    PageLocks locks(pages());
+    const Slot slot = entry(locks.add(map), id);
+    if (slot == kUnmapped) return;
+    const uint32_t block = geometry().block_of(slot);
+    // Writers of this record all hold its map page, so it cannot change once it is copied.
+    const MutableRecord record =
+        scratch().assign(checked(PageLock(pages(), block, Access::kRead).bytes(), slot, id));
+    if (!change(record)) return;
+
+    if (record.kind() == Kind::kFree) {
+      locks.change([&](auto copy) { Geometry::set_map_entry(copy(map), id, kUnmapped); });
+      return;
+    }
+    if (target != nullptr && target->block != block) {
+      if (generation_of(locks.add(target->block)) == target->generation) {
+        locks.change([&](auto copy) { fill(*target, record, id, copy); });
+        return;
+      }
+      target->free.clear();
+      locks.release_last();
+    }
+    PageLocks page(pages());
+    page.add(block);
+    page.change([&](auto copy) { write(record, copy(block), slot); });
+  }
+
+  Id free_id_in_group(uint32_t block) {
+    const Id first = geometry().first_id_of_group(block);
+    const PageLock map(pages(), geometry().map_block(first), Access::kRead);
+    for (Id id = first; id < first + Geometry::kIdsPerMap; ++id) {
+      if (Geometry::map_entry(map.bytes(), id) == kUnmapped) return id;
+    }
+    return kNoId;
+  }
+
+  Id find_free_id() {
+    for (uint32_t block = 0; (block = pages().find_room()) != CORE_NO_BLOCK;) {
+      if (!is_plausible_hint(block)) continue;
+      if (const Id id = free_id_in_group(block); id != kNoId) return id;
+      pages().note_room(block, false);
+    }
+    for (uint32_t block = pages().block_count() - 1;; block = extend()) {
+      if (const Id id = free_id_in_group(block); id != kNoId) {
+        pages().note_room(geometry().map_block(id), true);
+        return id;
+      }
+    }
+  }
+
+  Survey survey(uint32_t block) {
+    Survey result{block, 0, {}};
+    const Slot first = geometry().first_slot(block);
+    std::vector<Id> occupants;
+    {
+      const PageLock page(pages(), block, Access::kRead);
+      result.generation = generation_of(page.bytes());
+      for (Slot slot = first; slot < first + geometry().slots_per_page(); ++slot) {
+        const Record record(page.bytes() + geometry().offset_of(slot), shape());
+        occupants.push_back(record.kind() == Kind::kFree ? kNoId : record.id());
+      }
+    }
+    for (size_t i = occupants.size(); i-- > 0;) {
+      const Id id = occupants[i];
+      if (id != kNoId && !block_exists(geometry().map_block(id))) {
+        throw Damage(block, "a record has the wrong id");
+      }
+      if (id == kNoId || locate(id) != first + i) result.free.push_back(first + i);
+    }
+    return result;
+  }
+
+  // OdinANN's three rules, emptiest page first: the new id's home page, which is empty when the
+  // file has just grown to hold it; the pages that the search read; and failing those, others.
+  void choose_targets(Id id, std::span<const Id> near) {
+    constexpr size_t kNearPagesSurveyed = 16;
+    constexpr uint32_t kOtherPagesSurveyed = 64;
+    const uint32_t home = geometry().block_of(geometry().home_slot(id));
+    while (!block_exists(home)) extend();
+
+    targets_.clear();
+    const auto consider = [&](uint32_t block) {
+      if (geometry().is_map(block) || std::ranges::count(targets_, block, &Survey::block) > 0) return;
+      if (Survey found = survey(block); !found.free.empty()) targets_.push_back(std::move(found));
+    };
+    consider(home);
+    for (const Id neighbor : near.first(std::min(near.size(), kNearPagesSurveyed))) {
+      consider(block_of(neighbor));
+    }
+    const uint32_t span = known_blocks() - geometry().first_block();
+    for (uint32_t step = 1; targets_.empty(); ++step) {
+      const uint64_t scattered = (uint64_t{id} + step) * 2654435761U;
+      consider(step <= kOtherPagesSurveyed ? geometry().first_block() + scattered % span : extend());
+    }
+    std::ranges::sort(targets_, {}, [](const Survey& page) { return page.free.size(); });
+  }
+
+  RecordBuffer blank_{shape()};
+  std::vector<Survey> targets_;  // the one being filled is last
+};
+
+}  // namespace
+
+std::unique_ptr<RecordStore> make_combining_store(Pages& pages, const Shape& shape,
+                                                  uint32_t first_block, uint32_t known_blocks) {
+  return std::make_unique<CombiningStore>(pages, shape, first_block, known_blocks);
+}
+
+}  // namespace pgdisk

@@ -1,0 +1,35 @@
+#include "layout/index.h"
+
+namespace pgdisk {
+
+Index::Index(const CorePages& host)
+    : pages_(host), meta_(Metapage::read(pages_)), codec_(Codec::load(pages_, meta_)) {
+  const auto make = meta_.shape.update_combining != 0 ? make_combining_store : make_in_place_store;
+  store_ = make(pages_, meta_.shape, first_record_block(meta_.shape), meta_.known_blocks);
+}
+
+void Index::refresh() {
+  const uint64_t old_hash = meta_.codec_hash;
+  meta_ = Metapage::read(pages_);
+  if (meta_.shape != shape()) throw Damage(kMetaBlock, "changed record sizes");
+  if (meta_.codec_hash != old_hash) codec_ = Codec::load(pages_, meta_);
+}
+
+// Readers ignore the stored centre until the metapage, written last, says that there is one.
+void Index::set_centre(const float* point) {
+  Codec codec = *codec_;
+  codec.set_centre(point);
+  for (uint32_t page = 0; page * kPageBodyBytes < codec.dims() * sizeof(float); ++page) {
+    const uint32_t block = kMetaBlock + 1 + page;
+    PageLocks locks(pages_);
+    locks.add(block);
+    locks.change([&](auto copy) { codec.write_to(page, copy(block)); });
+  }
+  Metapage::edit(pages_, [&](Metapage& meta) {
+    meta.has_centre = 1;
+    meta.codec_hash = codec.hash(meta);
+  });
+  refresh();
+}
+
+}  // namespace pgdisk

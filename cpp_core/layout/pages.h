@@ -1,0 +1,146 @@
+// The host's pages, with locks that end with their scope.
+#pragma once
+
+#include <array>
+#include <exception>
+#include <span>
+#include <utility>
+
+#include "api/core_host.h"
+#include "base/failure.h"
+#include "base/function_ref.h"
+
+namespace pgdisk {
+
+enum class Access : bool { kRead, kWrite };
+
+class Pages {
+ public:
+  explicit Pages(const CorePages& host) : host_(host) {}
+
+  CoreGuard guard() const { return host_.guard; }
+  uint64_t locks_taken() const { return locks_taken_; }
+
+  void yield() const { call(host_.yield); }
+  uint32_t block_count() const { return ask(host_.block_count); }
+  uint32_t extend() const { return ask(host_.extend); }
+  uint32_t find_room() const { return ask(host_.find_room); }
+  void note_room(uint32_t block, bool has_room) const { call(host_.note_room, block, has_room); }
+  const uint8_t* last_address(uint32_t block) const {
+    return host_.last_address(host_.context, block);
+  }
+  void prefetch(std::span<const uint32_t> blocks, bool* missed) const {
+    call(host_.prefetch, blocks.data(), static_cast<int>(blocks.size()), missed);
+  }
+
+ private:
+  friend class PageLock;
+  friend class PageLocks;
+  friend class WriterLock;
+
+  template <class Callback, class... Arguments>
+  void call(Callback callback, Arguments... arguments) const {
+    call_host(host_.guard, [&] { callback(host_.context, arguments...); });
+  }
+
+  template <class Result, class... Parameters, class... Arguments>
+  Result ask(Result (*callback)(void*, Parameters...), Arguments... arguments) const {
+    Result result{};
+    call_host(host_.guard, [&] { result = callback(host_.context, arguments...); });
+    return result;
+  }
+
+  // While an exception unwinds, the host must not be called: its abort releases every lock.
+  static bool may_unlock() { return std::uncaught_exceptions() == 0; }
+
+  CorePages host_;
+  uint64_t locks_taken_ = 0;
+};
+
+class PageLock {
+ public:
+  PageLock() = default;
+  PageLock(Pages& pages, uint32_t block, Access access) { acquire(pages, block, access); }
+  PageLock(PageLock&& other) noexcept
+      : pages_(std::exchange(other.pages_, nullptr)), page_(other.page_), block_(other.block_) {}
+  ~PageLock() noexcept(false) {
+    if (pages_ != nullptr && Pages::may_unlock()) pages_->call(pages_->host_.unlock, page_.handle);
+  }
+
+  const uint8_t* bytes() const { return page_.bytes; }
+  uint32_t block() const { return block_; }
+
+ private:
+  friend class PageLocks;
+
+  void acquire(Pages& pages, uint32_t block, Access access) {
+    page_ = pages.ask(pages.host_.lock, block, access == Access::kWrite);
+    pages_ = &pages;
+    block_ = block;
+    ++pages.locks_taken_;
+  }
+
+  Pages* pages_ = nullptr;
+  CorePage page_{};
+  uint32_t block_ = CORE_NO_BLOCK;
+};
+
+// Exclusive locks on the pages of one atomic change.
+//
+// Lock order: map pages before record pages, and each kind by ascending block.
+class PageLocks {
+ public:
+  explicit PageLocks(Pages& pages) : pages_(pages) {}
+
+  const uint8_t* add(uint32_t block) {
+    if (position(block) == count_) locks_.at(count_++).acquire(pages_, block, Access::kWrite);
+    return (*this)[block];
+  }
+
+  void add_both(uint32_t a, uint32_t b) {
+    add(std::min(a, b));
+    add(std::max(a, b));
+  }
+
+  void release_last() { const PageLock released = std::move(locks_.at(--count_)); }
+
+  const uint8_t* operator[](uint32_t block) const { return locks_.at(position(block)).bytes(); }
+
+  // `write` gets a function from a locked block to the copy that it may change.
+  void change(FunctionRef<void(FunctionRef<uint8_t*(uint32_t)>)> write) {
+    std::array<int, CORE_MAX_CHANGED_PAGES> handles{};
+    std::array<uint8_t*, CORE_MAX_CHANGED_PAGES> copies{};
+    for (size_t i = 0; i < count_; ++i) handles[i] = locks_[i].page_.handle;
+    pages_.call(pages_.host_.begin_change, handles.data(), static_cast<int>(count_), copies.data());
+    write([&](uint32_t block) { return copies.at(position(block)); });
+    pages_.call(pages_.host_.finish_change);
+  }
+
+ private:
+  size_t position(uint32_t block) const {
+    size_t i = 0;
+    while (i < count_ && locks_[i].block() != block) ++i;
+    return i;
+  }
+
+  Pages& pages_;
+  std::array<PageLock, CORE_MAX_CHANGED_PAGES> locks_;
+  size_t count_ = 0;
+};
+
+class WriterLock {
+ public:
+  WriterLock(Pages& pages, CoreWriterLock mode) : pages_(pages), mode_(mode) {
+    pages_.call(pages_.host_.lock_writers, mode_);
+  }
+  WriterLock(const WriterLock&) = delete;
+  ~WriterLock() noexcept(false) {
+    if (Pages::may_unlock()) pages_.call(pages_.host_.unlock_writers, mode_);
+  }
+
+ private:
+  Pages& pages_;
+  CoreWriterLock mode_;
+};
+
+}  // namespace pgdisk

@@ -1,0 +1,230 @@
+// Views of one record's bytes. docs/disk-format.md draws them.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <vector>
+
+#include "base/numbers.h"
+#include "layout/shape.h"
+#include "quantize/space.h"
+#include "simd/floats.h"
+
+namespace pgdisk {
+
+inline constexpr uint8_t kFormatVersion = 1;
+
+using Id = uint32_t;
+inline constexpr Id kNoId = UINT32_MAX;
+
+// Every index starts with these records, and never frees them.
+inline constexpr Id kRootHub = 0;
+inline constexpr Id kExtremeRows = 1;
+inline constexpr Id kZeroRows = 2;
+inline constexpr Id kNullRows = 3;
+inline constexpr Id kFixedRecords = 4;
+
+enum class Kind : uint8_t {
+  kFree = 0,
+  kNode = 1,
+  kTombstone = 2,  // a node with no rows left: it steers searches until VACUUM frees it
+  kHub = 3,        // no rows; its edges lead to entry points
+  kCopies = 4,     // a list of further rows with one node's vector
+  kExtremeList = 5,
+  kZeroList = 6,
+  kNullList = 7,
+  kDeadList = 8,  // emptied, and still to be unlinked
+};
+
+struct ListHead {
+  Id id;
+  Kind kind;
+};
+
+// Where the rows go that have no place in the graph.
+inline ListHead list_for(Placement placement) {
+  if (placement == Placement::kExtreme) return {kExtremeRows, Kind::kExtremeList};
+  if (placement == Placement::kZero) return {kZeroRows, Kind::kZeroList};
+  return {kNullRows, Kind::kNullList};
+}
+
+struct RecordHeader {
+  Kind kind;
+  uint8_t version;
+  uint16_t degree;
+  Id id;
+  // Of a node: the next node on the ring that joins them all. It always has an edge there, which
+  // is why every node stays reachable. Of the root hub: the number of hubs in use.
+  Id successor;
+  Id next;  // the next list of this node or list, or the next hub
+  float scale;
+  float centre_weight;
+  float error;  // the norm of the vector's rounding error
+  float squared_norm;
+};
+static_assert(sizeof(RecordHeader) == kRecordHeaderBytes);
+
+class Record {
+ public:
+  Record(const uint8_t* bytes, const Shape& shape) : bytes_(bytes), shape_(&shape) {}
+
+  const uint8_t* bytes() const { return bytes_; }
+  const Shape& shape() const { return *shape_; }
+  const RecordHeader& header() const { return *reinterpret_cast<const RecordHeader*>(bytes_); }
+  Kind kind() const { return header().kind; }
+  Id id() const { return header().id; }
+  size_t degree() const { return header().degree; }
+
+  bool is_live_node() const { return kind() == Kind::kNode; }
+  bool is_in_graph() const { return kind() == Kind::kNode || kind() == Kind::kTombstone; }
+  bool is_list() const { return kind() >= Kind::kCopies && kind() <= Kind::kNullList; }
+  bool is_dead() const { return kind() == Kind::kTombstone || kind() == Kind::kDeadList; }
+  bool has_vector() const { return kind() >= Kind::kNode && kind() <= Kind::kCopies; }
+
+  simd::StoredVector vector() const {
+    return {bytes_ + kRecordHeaderBytes, shape_->vector_bits, header().scale,
+            header().centre_weight};
+  }
+
+  // With the rounding error compared too, equal bytes all but prove equal source vectors.
+  bool has_same_vector(Record other) const {
+    return std::memcmp(bytes_ + kVectorStart, other.bytes_ + kVectorStart, vector_bytes()) == 0;
+  }
+
+  // Rows never move between positions. 0 marks an empty one.
+  size_t row_capacity() const {
+    if (is_live_node()) return kRowsInNode;
+    return is_list() ? shape_->rows_in_list() : 0;
+  }
+  CoreRow row(size_t position) const {
+    const uint8_t* at = bytes_ + shape_->rows_offset() + position * kRowBytes;
+    return load_unaligned<uint32_t>(at) | CoreRow{load_unaligned<uint16_t>(at + 4)} << 32;
+  }
+  template <class Use>
+  void for_each_row(Use use) const {
+    for (size_t position = 0, end = row_capacity(); position < end; ++position) {
+      if (const CoreRow found = row(position); found != 0) use(found);
+    }
+  }
+  size_t row_count() const {
+    size_t count = 0;
+    for_each_row([&](CoreRow) { ++count; });
+    return count;
+  }
+
+  const uint8_t* edge(size_t i) const {
+    return bytes_ + shape_->edges_offset() + i * shape_->edge_bytes();
+  }
+  static Id target_of(const uint8_t* edge) { return load_unaligned<Id>(edge); }
+  static float length_of(const uint8_t* edge) {
+    return from_bfloat(load_unaligned<uint16_t>(edge + 4));
+  }
+  Id target(size_t i) const { return target_of(edge(i)); }
+  float length(size_t i) const { return length_of(edge(i)); }
+  const uint8_t* code(size_t i) const { return edge(i) + shape_->code_offset(); }
+
+  // |target|^2 / |this|^2. It is stored as its distance from 1, inverted if below, which keeps
+  // it precise near 1 as well as far from it.
+  float norm_ratio(size_t i) const {
+    const float excess = from_bfloat(load_unaligned<uint16_t>(edge(i) + 6));
+    return excess >= 0 ? 1 + excess : 1 / (1 - excess);
+  }
+
+  // degree() if there is none.
+  size_t find_edge(Id to) const {
+    size_t i = 0;
+    while (i < degree() && target(i) != to) ++i;
+    return i;
+  }
+
+ protected:
+  static constexpr size_t kVectorStart = offsetof(RecordHeader, scale);
+  size_t vector_bytes() const { return shape_->rows_offset() - kVectorStart; }
+
+ private:
+  const uint8_t* bytes_;
+  const Shape* shape_;
+};
+
+class MutableRecord : public Record {
+ public:
+  MutableRecord(uint8_t* bytes, const Shape& shape) : Record(bytes, shape) {}
+
+  // Casting is sound: the constructor took these bytes as mutable.
+  uint8_t* mutable_bytes() const { return const_cast<uint8_t*>(bytes()); }
+  RecordHeader& header() const { return *reinterpret_cast<RecordHeader*>(mutable_bytes()); }
+
+  // Writes the header alone, so the bytes after it must be zero.
+  void initialize(Kind kind, Id id = kNoId) const {
+    header() = {kind, kFormatVersion, 0, id, kNoId, kNoId, 0, 0, 0, 0};
+  }
+  void release() const { store_unaligned<uint64_t>(0, mutable_bytes()); }
+
+  void copy_vector(Record from) const {
+    std::memcpy(mutable_bytes() + kVectorStart, from.bytes() + kVectorStart, vector_bytes());
+  }
+
+  void set_row(size_t position, CoreRow row) const {
+    uint8_t* at = mutable_bytes() + shape().rows_offset() + position * kRowBytes;
+    store_unaligned(static_cast<uint32_t>(row), at);
+    store_unaligned(static_cast<uint16_t>(row >> 32), at + 4);
+  }
+
+  // False if there is no room.
+  bool add_row(CoreRow new_row) const {
+    for (size_t position = 0, end = row_capacity(); position < end; ++position) {
+      if (row(position) == 0) {
+        set_row(position, new_row);
+        return true;
+      }
+    }
+    return false;
+  }
+
+  // Sets edge i, or appends one if i is degree(). Returns where its code goes.
+  uint8_t* set_edge(size_t i, Id to, float length, float target_squared_norm) const {
+    auto* at = const_cast<uint8_t*>(edge(i));
+    store_unaligned(to, at);
+    store_unaligned(to_bfloat(length), at + 4);
+    if (shape().is_inner_product()) {
+      const float own = std::max(header().squared_norm, std::numeric_limits<float>::min());
+      const float ratio = std::clamp(target_squared_norm / own, 1e-30F, 1e30F);
+      store_unaligned(to_bfloat(ratio >= 1 ? ratio - 1 : 1 - 1 / ratio), at + 6);
+    }
+    if (i == degree()) ++header().degree;
+    return at + shape().code_offset();
+  }
+
+  // The last edge takes its place.
+  void remove_edge(size_t i) const {
+    const size_t last = --header().degree;
+    std::memmove(const_cast<uint8_t*>(edge(i)), edge(last), shape().edge_bytes());
+  }
+};
+
+// A record in private memory.
+class RecordBuffer {
+ public:
+  explicit RecordBuffer(const Shape& shape)
+      : shape_(&shape), bytes_(shape.slot_bytes + simd::kCodeOverread) {}
+
+  MutableRecord record() { return {bytes_.data(), *shape_}; }
+
+  MutableRecord assign(Record from) {
+    std::memcpy(bytes_.data(), from.bytes(), shape_->slot_bytes);
+    return record();
+  }
+
+  MutableRecord reset(Kind kind) {
+    std::ranges::fill(bytes_, 0);
+    record().initialize(kind);
+    return record();
+  }
+
+ private:
+  const Shape* shape_;
+  std::vector<uint8_t> bytes_;
+};
+
+}  // namespace pgdisk

@@ -1,0 +1,125 @@
+#include "layout/record_store.h"
+
+#include <array>
+#include <cmath>
+
+namespace pgdisk {
+
+RecordStore::RecordStore(Pages& pages, const Shape& shape, uint32_t first_block,
+                         uint32_t known_blocks)
+    : pages_(pages),
+      shape_(shape),
+      geometry_(shape, first_block),
+      known_blocks_(known_blocks),
+      known_limit_(geometry_.id_limit(known_blocks)),
+      scratch_(shape_) {}
+
+Id RecordStore::id_limit() {
+  known_blocks_ = pages_.block_count();
+  return known_limit_ = geometry_.id_limit(known_blocks_);
+}
+
+bool RecordStore::block_exists(uint32_t block) {
+  if (block >= known_blocks_) id_limit();
+  return block < known_blocks_;
+}
+
+// The caller may hold the record's page, so this must not wait for a map page to find it. The
+// block named under update combining is therefore the one that maps the record.
+void RecordStore::fail(Id id, const std::string& what) {
+  throw Damage(geometry_.has_map() ? geometry_.map_block(id) : geometry_.block_of(id),
+               "record " + std::to_string(id) + " " + what);
+}
+
+Record RecordStore::checked(const uint8_t* page, Slot slot, Id id) const {
+  const Record record(page + geometry_.offset_of(slot), shape_);
+  const RecordHeader& header = record.header();
+  const char* fault = nullptr;
+  if (header.kind == Kind::kFree) {
+    if (load_unaligned<uint64_t>(record.bytes()) != 0) fault = "is free but not blank";
+  } else if (header.version != kFormatVersion) {
+    fault = "has an unknown format version";
+  } else if (header.kind > Kind::kDeadList) {
+    fault = "is of an unknown kind";
+  } else if (header.id != id) {
+    fault = "has the wrong id";
+  } else if (header.degree > shape_.max_degree) {
+    fault = "has too many edges";
+  } else if (!std::isfinite(header.scale + header.centre_weight + header.error +
+                            header.squared_norm)) {
+    fault = "has an invalid vector";
+  }
+  if (fault != nullptr) {
+    throw Damage(geometry_.block_of(slot), "record " + std::to_string(id) + " " + fault);
+  }
+  return record;
+}
+
+void RecordStore::prefetch(std::span<const Id> ids, bool* missed) {
+  std::array<uint32_t, CORE_MAX_BEAM_WIDTH> blocks;
+  for (size_t i = 0; i < ids.size(); ++i) blocks.at(i) = block_of(ids[i]);
+  pages_.prefetch({blocks.data(), ids.size()}, missed);
+}
+
+void RecordStore::prefetch(std::span<const Id> ids) {
+  std::array<bool, CORE_MAX_BEAM_WIDTH> missed;
+  if (!ids.empty()) prefetch(ids.first(std::min(ids.size(), missed.size())), missed.data());
+}
+
+bool RecordStore::edit(Id id, Edit change) {
+  bool changed = false;
+  edit({&id, 1}, [&](MutableRecord record) { return changed = change(record); });
+  return changed;
+}
+
+uint32_t RecordStore::extend() {
+  const uint32_t block = pages_.extend();
+  if (block >= geometry_.max_blocks()) throw LimitExceeded("no more records fit in the index");
+  known_blocks_ = block + 1;
+  return block;
+}
+
+bool RecordStore::is_plausible_hint(uint32_t block) {
+  if (block >= geometry_.first_block() && block < geometry_.max_blocks() && block_exists(block)) {
+    return true;
+  }
+  pages_.note_room(block, false);
+  return false;
+}
+
+void RecordStore::note_room_once(uint32_t block) {
+  if (std::exchange(last_noted_, block) != block) pages_.note_room(block, true);
+}
+
+void RecordStore::write(Record record, uint8_t* page, Slot slot) const {
+  std::memcpy(page + geometry_.offset_of(slot), record.bytes(), shape_.slot_bytes);
+}
+
+Sweep::Sweep(RecordStore& store)
+    : store_(store),
+      limit_(store.id_limit()),
+      records_(store.geometry().slots_per_page() * size_t{store.shape().slot_bytes} +
+               simd::kCodeOverread) {}
+
+bool Sweep::next() {
+  first_ += size_;
+  size_ = std::min(store_.geometry().slots_per_page(), limit_ - first_);
+  if (size_ == 0) return false;
+  store_.pages().yield();
+  if (first_ >= prefetched_) read_ahead();
+  store_.copy_run(first_, size_, records_.data());
+  return true;
+}
+
+void Sweep::read_ahead() {
+  constexpr size_t kWidth = 32;
+  const uint32_t step = store_.geometry().has_map() ? 1 : store_.geometry().slots_per_page();
+  std::array<Id, kWidth> ids;
+  size_t count = 0;
+  for (prefetched_ = first_; count < kWidth && prefetched_ < limit_; prefetched_ += step) {
+    ids[count++] = prefetched_;
+  }
+  store_.prefetch({ids.data(), count});
+}
+
+}  // namespace pgdisk

@@ -1,0 +1,55 @@
+// The sizes of an index's records, chosen at build and stored on the metapage.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "api/core.h"
+#include "quantize/codebook.h"
+
+namespace pgdisk {
+
+// Every page: the host's header, a 32-bit generation and 32 spare bits, the body, and slack for
+// the kernels that load past the last code.
+inline constexpr size_t kPageGenerationOffset = CORE_PAGE_HEADER_BYTES;
+inline constexpr size_t kPageBodyOffset = kPageGenerationOffset + 8;
+inline constexpr size_t kPageBodyBytes = CORE_PAGE_BYTES - kPageBodyOffset - simd::kCodeOverread;
+
+inline constexpr size_t kRecordHeaderBytes = 32;
+inline constexpr size_t kRowBytes = 6;
+// Room for a second row lets an UPDATE that keeps the vector share its predecessor's node.
+inline constexpr size_t kRowsInNode = 2;
+
+struct Shape {
+  uint16_t metric;
+  uint16_t element;
+  uint16_t source_dims;
+  uint16_t dims;
+  uint16_t vector_bits;
+  uint16_t max_degree;
+  uint16_t chunks;
+  uint16_t chunk_dims;
+  uint16_t slot_bytes;
+  uint16_t update_combining;
+
+  static Shape choose(const CoreOptions& options);
+  bool is_sound() const;
+  CoreShape summary() const;
+  bool operator==(const Shape&) const = default;
+
+  bool is_inner_product() const { return metric == CORE_METRIC_INNER_PRODUCT; }
+  Codebook::Shape codebook() const { return {dims, chunks, chunk_dims}; }
+  size_t slots_per_page() const { return kPageBodyBytes / slot_bytes; }
+
+  // A record: header, vector, rows, edges. In a list, the rows take the edges' place too.
+  size_t rows_offset() const { return kRecordHeaderBytes + size_t{dims} * vector_bits / 8; }
+  size_t edges_offset() const { return rows_offset() + kRowsInNode * kRowBytes; }
+  size_t rows_in_list() const { return (slot_bytes - rows_offset()) / kRowBytes; }
+
+  // An edge: target, length, the target's relative norm (inner product only), code.
+  size_t code_offset() const { return is_inner_product() ? 8 : 6; }
+  size_t edge_bytes() const { return code_offset() + chunks / 2; }
+  size_t record_bytes() const { return edges_offset() + max_degree * edge_bytes(); }
+};
+
+}  // namespace pgdisk

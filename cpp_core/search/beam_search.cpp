@@ -1,0 +1,169 @@
+#include "search/beam_search.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <functional>
+
+#include "base/tuning.h"
+#include "graph/hubs.h"
+
+namespace pgdisk {
+namespace {
+
+constexpr size_t kEntryPointsQueued = 8;
+constexpr uint64_t kHopsBetweenYields = 64;
+
+}  // namespace
+
+void Pool::offer(float score) {
+  if (!(score < bound())) return;
+  if (heap_.size() == size_) {
+    std::ranges::pop_heap(heap_);
+    heap_.pop_back();
+  }
+  heap_.push_back(score);
+  std::ranges::push_heap(heap_);
+}
+
+void BeamSearch::start(const Settings& settings) {
+  settings_ = settings;
+  frontier_.clear();
+  deferred_.clear();
+  claimed_.clear();
+  beam_.clear();
+  width_ = TUNE(WARM, 1);
+  queue_entry_points();
+}
+
+void BeamSearch::queue_entry_points() {
+  std::array<Ranked, kEntryPointsQueued> nearest;
+  nearest.fill(Ranked(INT64_MAX));
+  for_each_hub(store_, [&](Record hub) {
+    scorer_.score(hub);
+    for (const Ranked entry : scorer_.rank_edges(hub, 0, 0)) {
+      if (entry >= nearest.back()) continue;
+      store_.check_reference(entry.tag(), hub.id());
+      size_t at = nearest.size() - 1;
+      for (; at > 0 && entry < nearest[at - 1]; --at) nearest[at] = nearest[at - 1];
+      nearest[at] = entry;
+    }
+  });
+  for (const Ranked entry : nearest) {
+    if (entry.bits() != INT64_MAX) push(entry);
+  }
+}
+
+void BeamSearch::push(Ranked candidate) {
+  frontier_.push_back(candidate);
+  std::ranges::push_heap(frontier_, std::greater());
+}
+
+void BeamSearch::queue(Ranked candidate, Id from) {
+  store_.check_reference(candidate.tag(), from);
+  push(candidate);
+}
+
+// Dropping the worse half costs some recall at great depth, but no row: see Scan.
+void BeamSearch::trim(std::vector<Ranked>& candidates) const {
+  const size_t half = candidates.size() / 2;
+  std::ranges::nth_element(candidates, candidates.begin() + static_cast<ptrdiff_t>(half));
+  candidates.resize(half);
+}
+
+void BeamSearch::raise_bound(float bound) {
+  const size_t before = frontier_.size();
+  const Ranked limit(bound, 0);
+  std::erase_if(deferred_, [&](Ranked candidate) {
+    if (candidate >= limit) return false;
+    if (!claimed_.contains(candidate.tag())) frontier_.push_back(candidate);
+    return true;
+  });
+  if (frontier_.size() > before) std::ranges::make_heap(frontier_, std::greater());
+}
+
+void BeamSearch::fill_beam(float bound) {
+  const Ranked limit(bound, 0);
+  while (beam_.size() < width_) {
+    std::array<Id, CORE_MAX_BEAM_WIDTH> ids;
+    size_t count = 0;
+    while (beam_.size() + count < width_ && !frontier_.empty() && frontier_.front() < limit) {
+      std::ranges::pop_heap(frontier_, std::greater());
+      const Id id = frontier_.back().tag();
+      frontier_.pop_back();
+      if (claimed_.insert(id)) ids[count++] = id;
+    }
+    if (count == 0) return;
+
+    std::array<bool, CORE_MAX_BEAM_WIDTH> missed;
+    for (size_t i = 0; i < count; ++i) store_.touch(ids[i]);
+    store_.prefetch({ids.data(), count}, missed.data());
+    for (size_t i = 0; i < count; ++i) {
+      beam_.push_back({ids[i], missed[i]});
+      // A wide beam reads records that a narrow one would not, so it must have waits to hide.
+      if (missed[i]) {
+        ++misses_;
+        width_ = std::max(width_, settings_.width);
+      }
+    }
+  }
+}
+
+bool BeamSearch::step(float bound, Visit visit) {
+  fill_beam(bound);
+  if (beam_.empty()) return false;
+  if (TUNE(PEEK, 1) && !frontier_.empty()) store_.touch(frontier_.front().tag());
+
+  // Records already in memory go first: they may improve the choice of the next reads.
+  auto next = std::ranges::find(beam_, false, &Read::missed);
+  if (next == beam_.end()) next = beam_.begin();
+  const Read read = *next;
+  beam_.erase(next);
+  if (beam_.empty() && !read.missed) width_ = TUNE(WARM, 1);
+  if (++hops_ % kHopsBetweenYields == 0 || read.missed) store_.pages().yield();
+  expand(read, bound, visit);
+
+  const size_t most = settings_.memory_bytes / (4 * sizeof(Ranked)) + store_.shape().max_degree;
+  if (deferred_.size() > most) trim(deferred_);
+  if (frontier_.size() > most) {
+    trim(frontier_);
+    std::ranges::make_heap(frontier_, std::greater());
+  }
+  return true;
+}
+
+void BeamSearch::expand(Read read, float bound, Visit visit) {
+  const LockedRecord locked = store_.read(read.id);
+  const Record record = locked.record;
+  const Score score = record.has_vector() ? scorer_.score(record) : Score{};
+  if (std::isnan(score.value)) store_.fail(read.id, "has an invalid vector");
+  visit(record, score);
+
+  if (record.is_in_graph()) {
+    const Ranked limit(bound, 0);
+    const std::span<const Ranked> edges =
+        scorer_.rank_edges(record, settings_.optimism, settings_.caution * score.deviation);
+    Id highest = 0;
+    size_t deferred = deferred_.size();
+    deferred_.resize(deferred + edges.size());
+    for (const Ranked edge : edges) {
+      highest = std::max(highest, edge.tag());
+      if (edge >= limit) {
+        deferred_[deferred++] = edge;
+      } else if (!claimed_.contains(edge.tag())) {
+        push(edge);
+      }
+    }
+    deferred_.resize(settings_.resumable ? deferred : 0);
+    store_.check_reference(highest, read.id);
+  }
+
+  // DiskANN++: the page cost a read, and its other records are near this one.
+  if (read.missed && record.kind() != Kind::kFree) {
+    store_.for_each_mate(locked, [&](Record mate) {
+      if (!claimed_.contains(mate.id())) push(Ranked(scorer_.score(mate).value, mate.id()));
+    });
+  }
+}
+
+}  // namespace pgdisk

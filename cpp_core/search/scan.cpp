@@ -1,0 +1,279 @@
+#include "search/scan.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/tuning.h"
+
+namespace pgdisk {
+namespace {
+
+// How many deviations an interval spans each way. A wrong one costs a strict scan a row.
+constexpr float kRelaxedCaution = 2.5F;
+constexpr float kStrictCaution = 5;
+
+constexpr size_t kUnknownRowCount = 10;
+constexpr size_t kLeastHopsBeforePass = 512;
+// A hop costs about as much as this many records of a sequential pass.
+constexpr size_t kRecordsPerHop = 4;
+
+}  // namespace
+
+Scan::Scan(const CorePages& pages, const CoreScanHost& host)
+    : index_(pages),
+      scorer_(index_.shape()),
+      search_(index_.store(), scorer_),
+      pending_(host, pages.guard, index_.codec().space().metric()),
+      sorter_(host, pages.guard) {}
+
+CoreScanCounts Scan::counts() const {
+  return {search_.hops(), index_.pages().locks_taken(), search_.misses(), pending_.rechecks(),
+          sequential_passes_, rows_dropped_};
+}
+
+void Scan::start(const CoreQuery& query) {
+  if (!std::exchange(is_fresh_, false)) index_.refresh();
+  query_ = query;
+  pending_.clear();
+  batch_.clear();
+  batch_position_ = 0;
+  settled_ = 0;
+  last_returned_ = last_used_ = INT64_MIN;
+  last_sorted_ = Ranked(INT64_MIN);
+  misses_at_start_ = search_.misses();
+
+  const Placement placement = index_.codec().space().map(query.vector, Role::kQuery, point_);
+  has_point_ = placement == Placement::kInGraph && query.order != CORE_ORDER_EXACT;
+  if (placement == Placement::kNull || placement == Placement::kZero) {
+    stage_ = Stage::kTiedRows;
+    tied_sweep_.emplace(index_.store());
+    ++sequential_passes_;
+  } else if (!has_point_) {
+    sort_remaining_rows();
+  } else {
+    stage_ = Stage::kGraph;
+    scorer_.aim_at_query(index_.codec(), point_.data());
+    const float optimism = query.pool == 0 ? TUNE(OPT, 0.05F) : TUNE(OPT0, 0.0F);
+    search_.start({.width = static_cast<size_t>(query.beam_width),
+                   .optimism = optimism,
+                   .caution = is_strict() ? kStrictCaution : kRelaxedCaution,
+                   .resumable = true,
+                   .memory_bytes = query.memory_bytes});
+    take_extreme_rows();
+  }
+}
+
+CoreRow Scan::next(bool previous_used) {
+  if (previous_used) last_used_ = last_returned_;
+  for (;;) {
+    while (batch_position_ == batch_.size()) {
+      if (!fill_batch()) return 0;
+    }
+    const PendingRow& found = batch_[batch_position_++];
+    if (is_strict() && found.high < last_used_) {
+      ++rows_dropped_;
+      continue;
+    }
+    last_returned_ = found.high;
+    return found.row;
+  }
+}
+
+bool Scan::fill_batch() {
+  batch_.clear();
+  batch_position_ = 0;
+  if (stage_ == Stage::kGraph || stage_ == Stage::kSortedRecords) settle_batch();
+  if (!batch_.empty()) return true;
+
+  if (stage_ == Stage::kSortedRows && !sorter_.empty()) {
+    batch_.push_back({{sorter_.key(), sorter_.key()}, sorter_.value()});
+    sorter_.advance();
+  } else if (stage_ == Stage::kTiedRows || stage_ == Stage::kTiedNullRows) {
+    take_tied_rows();
+  } else {
+    stage_ = Stage::kDone;
+  }
+  return stage_ != Stage::kDone;
+}
+
+size_t Scan::next_batch_size() const {
+  const uint64_t expected = query_.expected_rows == 0 ? kUnknownRowCount : query_.expected_rows;
+  uint64_t size = settled_ < expected ? expected - settled_ : settled_ / 3 + 4;
+  // Without resuming, the first batch is the last, and holds all that the pool does.
+  if (!query_.resume) size = std::max<uint64_t>(size, query_.pool);
+  return std::min<uint64_t>(size, query_.memory_bytes / (8 * sizeof(PendingRow)) + 1);
+}
+
+// The search looks past the batch, or the batch's last rows would be its least certain.
+size_t Scan::pool_size(size_t count) const {
+  if (stage_ != Stage::kGraph) return count;
+  if (query_.pool > 0) return settled_ == 0 ? std::max<size_t>(count, query_.pool) : count + query_.pool;
+  const size_t pool = count + TUNE(EXTRA, 10);
+  return is_strict() ? 2 * pool + settled_ / 2 : pool;
+}
+
+bool Scan::pending_is_full() const {
+  return pending_.rows().size() > query_.memory_bytes / (2 * sizeof(PendingRow)) + 1024;
+}
+
+void Scan::settle_batch() {
+  const size_t count = next_batch_size();
+  // Past the expected rows, something filters them, and the boundary may fall anywhere. What
+  // matters then is that no row is far from its rank.
+  const size_t tolerated = settled_ >= query_.expected_rows ? settled_ / 8 : 0;
+  bool prefetched = false;
+  do {
+    gather(count);
+    if (stage_ == Stage::kSortedRows) return;
+    pending_.sort(count);
+    if (search_.misses() > misses_at_start_ && !std::exchange(prefetched, true)) {
+      pending_.prefetch(count);
+    }
+  } while (is_strict() ? pending_.recheck_all(count) : pending_.recheck_boundary(count, tolerated));
+
+  pending_.take(count, batch_);
+  settled_ += batch_.size();
+  if (!query_.resume) stage_ = Stage::kDone;
+}
+
+// Finds rows until no record still to come is likely to hold one of the `count` nearest.
+void Scan::gather(size_t count) {
+  for (Stage before = Stage::kDone; before != stage_ && stage_ != Stage::kSortedRows;) {
+    before = stage_;
+    pool_.reset(pool_size(count));
+    for (const PendingRow& pending : pending_.rows()) pool_.offer(to_bound(pending.high));
+    if (stage_ == Stage::kGraph) {
+      gather_from_graph();
+    } else {
+      gather_from_sorter();
+    }
+    if (pending_is_full()) sort_remaining_rows();
+  }
+}
+
+void Scan::gather_from_graph() {
+  const auto visit = [&](Record record, Score score) {
+    const Interval interval = interval_of(record, score);
+    take_rows(record, interval);
+    // Further copies of a vector can wait until they are needed, unless that would make them late.
+    if (record.header().next != kNoId && record.kind() != Kind::kHub && record.kind() != Kind::kFree) {
+      const Key turn = is_strict() || !record.has_vector() ? interval.low : interval.high;
+      search_.queue(Ranked(to_bound(turn), record.header().next), record.id());
+    }
+  };
+  const size_t most_hops =
+      std::max<size_t>(kLeastHopsBeforePass, index_.meta().live_records / kRecordsPerHop);
+  bool worthwhile = query_.expected_rows <= most_hops;
+
+  search_.raise_bound(pool_.bound());
+  while (search_.step(worthwhile ? pool_.bound() : -kInfinity, visit)) {
+    worthwhile = worthwhile && search_.claimed_count() < most_hops &&
+                 !search_.is_out_of_memory() && !pending_is_full();
+  }
+  // The rows with an inner product below a positive one fill a ball, which the graph can search.
+  // Those below a negative one lie all around it.
+  const float limit = index_.shape().is_inner_product() ? 0 : kInfinity;
+  if (!worthwhile || !(pool_.bound() < limit)) sort_remaining_records();
+}
+
+void Scan::gather_from_sorter() {
+  for (; !sorter_.empty() && !pending_is_full(); sorter_.advance()) {
+    const Ranked next(sorter_.key());
+    if (next.value() > pool_.bound()) return;
+    last_sorted_ = next;
+    index_.pages().yield();
+    const LockedRecord locked = index_.store().read(next.tag());
+    take_rows(locked.record, interval_of(locked.record));
+  }
+}
+
+// Nothing is known of these rows' distances, so every query must look at them.
+void Scan::take_extreme_rows() {
+  for (Id id = kExtremeRows; id != kNoId && !pending_is_full();) {
+    if (id != kExtremeRows) index_.pages().yield();
+    {
+      const LockedRecord list = index_.store().read(id);
+      const bool is_on_chain = list->kind() == Kind::kExtremeList || list->kind() == Kind::kDeadList;
+      if (is_on_chain && search_.claim(id)) {
+        take_rows(list.record, interval_of(list.record));
+        id = list->header().next;
+        if (id != kNoId) index_.store().check_reference(id, list->id());
+        continue;
+      }
+    }
+    // VACUUM freed the list after we read the link to it.
+    sort_remaining_records();
+    return;
+  }
+}
+
+void Scan::take_rows(Record record, Interval interval) {
+  const float bound = to_bound(interval.high);
+  record.for_each_row([&](CoreRow row) {
+    pending_.add(interval, row);
+    pool_.offer(bound);
+  });
+}
+
+Interval Scan::interval_of(Record record, Score score) const {
+  if (record.has_vector()) {
+    const float spread = (is_strict() ? kStrictCaution : kRelaxedCaution) * score.deviation;
+    return {to_key(score.value - spread) - 1, to_key(score.value + spread)};
+  }
+  if (record.kind() == Kind::kExtremeList) return {to_key(-kInfinity), kNullKey};
+  if (record.kind() == Kind::kZeroList && index_.shape().is_inner_product()) return {-1, 0};
+  return {to_key(kInfinity), kNullKey};
+}
+
+Interval Scan::interval_of(Record record) {
+  return interval_of(record, record.has_vector() ? scorer_.score(record) : Score{});
+}
+
+// A row never changes its record, and a record that held a row of ours never changes its vector.
+// So a record's rank is the same in every pass, and tells whether the sorter has given it out.
+template <class Use>
+void Scan::for_each_remaining_record(Use use) {
+  ++sequential_passes_;
+  Sweep(index_.store()).for_each([&](Record record) {
+    if (record.row_capacity() == 0) return;
+    if (!has_point_) return use(record, Ranked());
+    if (search_.is_claimed(record.id())) return;
+    const Ranked rank(std::nextafter(to_bound(interval_of(record).low), -kInfinity), record.id());
+    if (rank > last_sorted_) use(record, rank);
+  });
+}
+
+void Scan::sort_remaining_records() {
+  stage_ = Stage::kSortedRecords;
+  sorter_.begin();
+  for_each_remaining_record([&](Record, Ranked rank) { sorter_.put(rank.bits(), 0); });
+  sorter_.finish();
+}
+
+void Scan::sort_remaining_rows() {
+  stage_ = Stage::kSortedRows;
+  sorter_.begin();
+  const auto put = [&](CoreRow row) {
+    if (Key key = 0; pending_.exact_key(row, &key)) sorter_.put(key, row);
+  };
+  for (const PendingRow& pending : pending_.rows()) put(pending.row);
+  pending_.clear();
+  for_each_remaining_record([&](Record record, Ranked) { record.for_each_row(put); });
+  sorter_.finish();
+}
+
+void Scan::take_tied_rows() {
+  const bool wants_nulls = stage_ == Stage::kTiedNullRows;
+  Sweep& sweep = tied_sweep_.value();
+  if (!sweep.next()) {
+    stage_ = wants_nulls ? Stage::kDone : Stage::kTiedNullRows;
+    tied_sweep_.emplace(index_.store());
+    return;
+  }
+  for (size_t i = 0; i < sweep.size(); ++i) {
+    if ((sweep[i].kind() == Kind::kNullList) != wants_nulls) continue;
+    sweep[i].for_each_row([&](CoreRow row) { batch_.push_back({{0, 0}, row}); });
+  }
+}
+
+}  // namespace pgdisk

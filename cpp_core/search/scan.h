@@ -1,0 +1,85 @@
+// An ordered scan: rows by distance from a query, for as long as the caller asks.
+//
+// Rows are settled in growing batches. Their records come from the graph at first, and from a
+// sorted sequential pass once the graph is exhausted or that is cheaper. The pass takes in every
+// record that the graph search did not, so a scan read to its end has seen every row, once.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "graph/scorer.h"
+#include "layout/index.h"
+#include "search/beam_search.h"
+#include "search/host_sorter.h"
+#include "search/pending_rows.h"
+
+namespace pgdisk {
+
+class Scan {
+ public:
+  Scan(const CorePages& pages, const CoreScanHost& host);
+
+  void start(const CoreQuery& query);
+  // 0 at the end.
+  CoreRow next(bool previous_used);
+  CoreScanCounts counts() const;
+
+ private:
+  // A scan only moves down this list.
+  enum class Stage : uint8_t {
+    kGraph,
+    kSortedRecords,  // the sorter holds the remaining records, by their lowest possible score
+    kSortedRows,     // the sorter holds the remaining rows, by exact score
+    kTiedRows,       // the query is equally far from every row that is not NULL
+    kTiedNullRows,
+    kDone,
+  };
+
+  bool fill_batch();
+  void settle_batch();
+  void gather(size_t count);
+  void gather_from_graph();
+  void gather_from_sorter();
+  void take_extreme_rows();
+  void take_rows(Record record, Interval interval);
+  void take_tied_rows();
+
+  size_t next_batch_size() const;
+  size_t pool_size(size_t count) const;
+  bool is_strict() const { return query_.order == CORE_ORDER_STRICT; }
+  bool pending_is_full() const;
+  Interval interval_of(Record record, Score score) const;
+  Interval interval_of(Record record);
+
+  void sort_remaining_records();
+  void sort_remaining_rows();
+  template <class Use>
+  void for_each_remaining_record(Use use);
+
+  Index index_;
+  Scorer scorer_;
+  BeamSearch search_;
+  PendingRows pending_;
+  HostSorter sorter_;
+  Pool pool_;
+  std::optional<Sweep> tied_sweep_;
+
+  CoreQuery query_{};
+  std::vector<float> point_;
+  bool has_point_ = false;
+  bool is_fresh_ = true;
+  Stage stage_ = Stage::kDone;
+  Ranked last_sorted_{INT64_MIN};  // the last record taken from the sorter
+  uint64_t misses_at_start_ = 0;
+  uint64_t sequential_passes_ = 0;
+  uint64_t rows_dropped_ = 0;
+
+  std::vector<PendingRow> batch_;
+  size_t batch_position_ = 0;
+  uint64_t settled_ = 0;
+  Key last_returned_ = INT64_MIN;
+  Key last_used_ = INT64_MIN;
+};
+
+}  // namespace pgdisk

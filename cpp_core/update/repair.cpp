@@ -1,0 +1,175 @@
+#include "update/repair.h"
+
+#include <algorithm>
+#include <cstring>
+#include <functional>
+
+#include "base/tuning.h"
+#include "graph/links.h"
+
+namespace pgdisk {
+namespace {
+
+// Bounds the work for a node that is nearly alone among tombstones.
+constexpr size_t kMostTombstonesExplored = 512;
+
+bool same_bytes(Record a, Record b) {
+  return std::memcmp(a.bytes(), b.bytes(), a.shape().slot_bytes) == 0;
+}
+
+}  // namespace
+
+Repair::Repair(Index& index, const DeadSet& dead)
+    : index_(index),
+      dead_(dead),
+      scorer_(index.shape()),
+      delta_pruner_(index.shape(), index.meta().alpha),
+      plans_(index.shape().slots_per_page(), RecordBuffer(index.shape())),
+      point_(index.shape().dims),
+      offset_(index.shape().dims) {}
+
+// Planning reads other pages, so it works on a copy with nothing locked. If an insert changes the
+// record meanwhile, the plan is made again, so that no new edge or row is lost.
+void Repair::mend(const Sweep& sweep) {
+  RecordStore& store = index_.store();
+  std::vector<Id> planned;
+  for (size_t i = 0; i < sweep.size(); ++i) {
+    if (sweep[i].row_capacity() > 0 && plan(plans_[i].assign(sweep[i]))) {
+      planned.push_back(sweep.id(i));
+    }
+  }
+
+  const auto apply = [&](MutableRecord stored, Record expected) {
+    if (!same_bytes(stored, expected)) return false;
+    std::memcpy(stored.mutable_bytes(), plans_[stored.id() - sweep.id(0)].record().bytes(),
+                index_.shape().slot_bytes);
+    return true;
+  };
+  std::vector<Id> overtaken;
+  store.edit(planned, [&](MutableRecord stored) {
+    if (apply(stored, sweep[stored.id() - sweep.id(0)])) return true;
+    overtaken.push_back(stored.id());
+    return false;
+  });
+
+  for (const Id id : overtaken) {
+    RecordBuffer buffer(index_.shape());
+    for (bool done = false; !done; index_.pages().yield()) {
+      const Record current = buffer.assign(store.read(id).record);
+      done = !plan(plans_[id - sweep.id(0)].assign(current)) ||
+             store.edit(id, [&](MutableRecord stored) { return apply(stored, current); });
+    }
+  }
+}
+
+// False if the record needs no change.
+bool Repair::plan(MutableRecord record) {
+  Id& next = record.header().next;
+  const bool relinked = next != kNoId && dead_.contains(next);
+  if (relinked) next = skip_dead(index_.store(), record.id(), next, &RecordHeader::next);
+  if (!record.is_live_node()) return relinked;
+
+  std::vector<Id> lost;
+  for (size_t i = record.degree(); i-- > 0;) {
+    if (!dead_.contains(record.target(i))) continue;
+    lost.push_back(record.target(i));
+    record.remove_edge(i);
+  }
+  if (!lost.empty()) plan_edges(record, lost);
+  return relinked || !lost.empty();
+}
+
+void Repair::plan_edges(MutableRecord node, std::vector<Id>& lost) {
+  const Codec& codec = index_.codec();
+  RecordStore& store = index_.store();
+  codec.decode(node, point_.data());
+  scorer_.aim_at_point(codec, point_.data());
+  NewEdge edge{};
+
+  Id& successor = node.header().successor;
+  if (std::ranges::count(lost, successor) > 0) {
+    const Id living = skip_dead(store, node.id(), successor, &RecordHeader::successor);
+    if (living == kNoId || !measure(living, &edge)) store.fail(node.id(), "is off the ring");
+    if (living != node.id()) delta_pruner_.force(codec, node, edge);
+    successor = living;
+  }
+
+  find_substitutes(node, lost);
+  std::vector<Id> first_choices;
+  for (size_t i = 0; i < std::min(lost.size(), substitutes_.size()); ++i) {
+    first_choices.push_back(substitutes_[i].target.tag());
+    store.touch(first_choices.back());
+  }
+  store.prefetch(first_choices);
+  for (const Substitute& substitute : substitutes_) {
+    if (node.degree() == index_.shape().max_degree) break;
+    if (measure(substitute.target.tag(), &edge)) delta_pruner_.offer(codec, node, edge);
+  }
+}
+
+// As in IP-DiskANN, each lost edge is replaced from its tombstone's own neighbours, so that the
+// node still leads that way.
+void Repair::find_substitutes(Record node, const std::vector<Id>& lost) {
+  seen_.clear();
+  seen_.insert(node.id());
+  for (size_t i = 0; i < node.degree(); ++i) seen_.insert(node.target(i));
+  for (const Id tombstone : lost) {
+    seen_.insert(tombstone);
+    index_.store().touch(tombstone);
+  }
+  substitutes_.clear();
+  further_.clear();
+  index_.store().prefetch(lost);
+  for (const Id tombstone : lost) explore(tombstone);
+
+  size_t heap_size = 0;
+  for (size_t explored = 0; substitutes_.size() < lost.size() && !further_.empty() &&
+                            explored < kMostTombstonesExplored;) {
+    while (heap_size < further_.size()) {
+      std::push_heap(further_.begin(), further_.begin() + static_cast<ptrdiff_t>(++heap_size),
+                     std::greater());
+    }
+    std::ranges::pop_heap(further_, std::greater());
+    const Id tombstone = further_.back().tag();
+    further_.resize(--heap_size);
+    if (seen_.insert(tombstone)) {
+      explore(tombstone);
+      ++explored;
+    }
+  }
+  std::ranges::sort(substitutes_);
+}
+
+void Repair::explore(Id tombstone) {
+  {
+    const LockedRecord locked = index_.store().read(tombstone);
+    if (!locked->is_in_graph()) return;
+    scorer_.score(locked.record);
+    const std::span<const Ranked> edges = scorer_.rank_edges(locked.record, 0, 0);
+    ranked_.assign(edges.begin(), edges.end());
+  }
+  std::erase_if(ranked_, [&](Ranked edge) {
+    index_.store().check_reference(edge.tag(), tombstone);
+    if (!dead_.contains(edge.tag())) return false;
+    further_.push_back(edge);
+    return true;
+  });
+  for (uint32_t choice = 0; choice < TUNE(CHOICES, 3U) && !ranked_.empty();) {
+    const auto best = std::ranges::min_element(ranked_);
+    if (seen_.insert(best->tag())) substitutes_.push_back({choice++, *best});
+    *best = ranked_.back();
+    ranked_.pop_back();
+  }
+}
+
+// False unless the target is a live node.
+bool Repair::measure(Id target, NewEdge* edge) {
+  const LockedRecord locked = index_.store().read(target);
+  if (!locked->is_live_node()) return false;
+  scorer_.score(locked.record);
+  offset_.clear();
+  *edge = {target, offset_.add_reversed(scorer_.offset()), locked->header().squared_norm};
+  return true;
+}
+
+}  // namespace pgdisk

@@ -1,0 +1,49 @@
+// Rewrites live records so that none leads to a dead one.
+#pragma once
+
+#include <vector>
+
+#include "base/id_table.h"
+#include "graph/delta_prune.h"
+#include "graph/scorer.h"
+#include "layout/index.h"
+#include "update/dead_set.h"
+
+namespace pgdisk {
+
+class Repair {
+ public:
+  Repair(Index& index, const DeadSet& dead);
+
+  // Mends the sweep's current records.
+  void mend(const Sweep& sweep);
+
+ private:
+  struct Substitute {
+    uint32_t choice;  // 0 for a tombstone's neighbour nearest the node, 1 for its next, and so on
+    Ranked target;
+
+    auto operator<=>(const Substitute&) const = default;
+  };
+
+  bool plan(MutableRecord record);
+  void plan_edges(MutableRecord node, std::vector<Id>& lost);
+  void find_substitutes(Record node, const std::vector<Id>& lost);
+  void explore(Id tombstone);
+  bool measure(Id target, NewEdge* edge);
+
+  Index& index_;
+  const DeadSet& dead_;
+  Scorer scorer_;
+  DeltaPruner delta_pruner_;
+  std::vector<RecordBuffer> plans_;  // one for each record of a sweep's run
+
+  std::vector<float> point_;
+  IdTable seen_;
+  std::vector<Substitute> substitutes_;
+  std::vector<Ranked> further_;  // tombstones beyond the node's own neighbours
+  std::vector<Ranked> ranked_;
+  Offsets offset_;
+};
+
+}  // namespace pgdisk

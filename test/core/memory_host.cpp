@@ -1,0 +1,342 @@
+#include "memory_host.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <span>
+
+namespace pgdisk::test {
+namespace {
+
+// A breach of the host's contract would hang or crash a server, so no test may catch it.
+void require(bool holds, const char* rule) {
+  if (holds) return;
+  std::fprintf(stderr, "the core broke a rule of the host: %s\n", rule);
+  std::abort();
+}
+
+bool guard(void (*call)(void*), void* argument) {
+  try {
+    call(argument);
+    return true;
+  } catch (const ServerError&) {
+    return false;
+  }
+}
+
+const void* data_or_null(const Vector& vector) { return vector.empty() ? nullptr : vector.data(); }
+
+struct ScanState {
+  MemoryHost& host;
+  const Vector& query;
+  std::vector<std::pair<int64_t, uint64_t>> sorted;
+  size_t position = 0;
+};
+
+}  // namespace
+
+struct Callbacks {
+  static MemoryHost& host(void* context) { return *static_cast<MemoryHost*>(context); }
+  static MemoryHost& unlocked(void* context) {
+    require(host(context).locks_.empty(), "no page is locked at this call");
+    return host(context);
+  }
+  static ScanState& scan(void* context) {
+    auto& state = *static_cast<ScanState*>(context);
+    unlocked(&state.host);
+    return state;
+  }
+
+  static void yield(void* context) {
+    if (unlocked(context).at_yield) host(context).at_yield();
+  }
+
+  static CorePage lock(void* context, uint32_t block, bool exclusive) {
+    MemoryHost& self = host(context);
+    if (block >= self.pages.size()) throw ServerError{};
+    require(std::ranges::count(self.locks_, block, &MemoryHost::Lock::block) == 0,
+            "no page is locked twice");
+    self.locks_.push_back({block, exclusive});
+    return {self.pages[block].data(), static_cast<int>(block)};
+  }
+
+  static void unlock(void* context, int handle) {
+    const auto is_it = [&](auto lock) { return lock.block == static_cast<uint32_t>(handle); };
+    require(std::erase_if(host(context).locks_, is_it) == 1, "only a locked page is unlocked");
+  }
+
+  static void begin_change(void* context, const int* handles, int count, uint8_t** copies) {
+    MemoryHost& self = host(context);
+    self.copies_.clear();
+    for (const int handle : std::span(handles, count)) {
+      const auto lock = std::ranges::find(self.locks_, handle, &MemoryHost::Lock::block);
+      require(lock != self.locks_.end() && lock->exclusive, "changed pages are locked exclusively");
+      self.copies_.emplace_back(handle, self.pages[handle]);
+    }
+    for (auto& [block, copy] : self.copies_) *copies++ = copy.data();
+  }
+
+  static void finish_change(void* context) {
+    MemoryHost& self = host(context);
+    for (const auto& [block, copy] : self.copies_) {
+      self.pages[block] = copy;
+      self.dirty_blocks.insert(block);
+      ++self.pages_written;
+    }
+    if (self.after_write) self.after_write();
+  }
+
+  static void lock_writers(void* context, CoreWriterLock mode) {
+    int& writers = unlocked(context).writers_;
+    // Waiting would never end, since the holder is further up this thread's stack.
+    if (writers < 0 || (writers > 0 && mode == CORE_WRITERS_EXCLUSIVE)) throw ServerError{};
+    writers = mode == CORE_WRITERS_EXCLUSIVE ? -1 : writers + 1;
+  }
+
+  static CorePages pages(MemoryHost& self) {
+    return {
+        .context = &self,
+        .guard = guard,
+        .yield = yield,
+        .block_count = [](void* c) { return static_cast<uint32_t>(host(c).pages.size()); },
+        .lock = lock,
+        .unlock = unlock,
+        .prefetch = [](void* c, const uint32_t*, int count,
+                       bool* missed) { std::fill_n(missed, count, unlocked(c).is_cold); },
+        .last_address = [](void* c, uint32_t block) -> const uint8_t* {
+          return block < host(c).pages.size() ? host(c).pages[block].data() : nullptr;
+        },
+        .begin_change = begin_change,
+        .finish_change = finish_change,
+        .extend =
+            [](void* c) {
+              unlocked(c).pages.emplace_back();
+              return static_cast<uint32_t>(host(c).pages.size() - 1);
+            },
+        .find_room =
+            [](void* c) {
+              return unlocked(c).has_room_.empty() ? CORE_NO_BLOCK : *host(c).has_room_.begin();
+            },
+        .note_room =
+            [](void* c, uint32_t block, bool has_room) {
+              unlocked(c).has_room_.erase(block);
+              if (has_room) host(c).has_room_.insert(block);
+            },
+        .lock_writers = lock_writers,
+        .unlock_writers = [](void* c, CoreWriterLock) { host(c).writers_ = std::max(0, host(c).writers_ - 1); },
+    };
+  }
+
+  static CoreDistanceKind exact_distance(void* context, CoreRow row, double* result) {
+    const ScanState& state = scan(context);
+    if (!state.host.is_live(row)) return CORE_DISTANCE_ROW_INVISIBLE;
+    if (state.host.vector_of(row).empty() || state.query.empty()) return CORE_DISTANCE_NULL;
+    *result = distance(state.host.options.metric, state.host.vector_of(row), state.query);
+    return CORE_DISTANCE_VALUE;
+  }
+
+  static CoreScanHost scan_host(ScanState& state) {
+    return {
+        .context = &state,
+        .exact_distance = exact_distance,
+        .prefetch_rows = [](void* c, const CoreRow*, int) { scan(c); },
+        .sort_begin = [](void* c) { scan(c).sorted.clear(); },
+        .sort_put =
+            [](void* c, const int64_t* keys, const uint64_t* values, int count) {
+              for (int i = 0; i < count; ++i) scan(c).sorted.emplace_back(keys[i], values[i]);
+            },
+        .sort_finish =
+            [](void* c) {
+              std::ranges::sort(scan(c).sorted);
+              scan(c).position = 0;
+            },
+        .sort_next =
+            [](void* c, int64_t* key, uint64_t* value) {
+              if (scan(c).position == scan(c).sorted.size()) return false;
+              std::tie(*key, *value) = scan(c).sorted[scan(c).position++];
+              return true;
+            },
+    };
+  }
+
+  static CoreBuildHost build_host(MemoryHost& self) {
+    return {
+        .context = &self,
+        .guard = guard,
+        .yield = yield,
+        .report_progress = [](void*, CoreBuildPhase, uint64_t done,
+                              uint64_t total) { require(done <= total, "progress stays in range"); },
+        .append_pages =
+            [](void* c, const uint8_t* pages, int count) {
+              for (size_t i = 0; i < static_cast<size_t>(count); ++i) {
+                std::memcpy(host(c).pages.emplace_back().data(), pages + i * CORE_PAGE_BYTES, CORE_PAGE_BYTES);
+              }
+            },
+        .spill_create = [](void* c) { return host(c).files_.try_emplace(host(c).next_file_++).first->first; },
+        .spill_write =
+            [](void* c, int file, uint64_t offset, const void* data, size_t bytes) {
+              std::vector<uint8_t>& contents = host(c).files_.at(file);
+              require(offset == contents.size(), "files are written in order");
+              const auto* first = static_cast<const uint8_t*>(data);
+              contents.insert(contents.end(), first, first + bytes);
+              host(c).bytes_spilled += bytes;
+            },
+        .spill_read =
+            [](void* c, int file, uint64_t offset, void* data, size_t bytes) {
+              const std::vector<uint8_t>& contents = host(c).files_.at(file);
+              require(offset + bytes <= contents.size(), "reads stay within a file");
+              std::memcpy(data, &contents[offset], bytes);
+            },
+        .spill_remove = [](void* c, int file) { host(c).files_.erase(file); },
+    };
+  }
+};
+
+CoreOptions options_for(CoreMetric metric, int dimensions) {
+  return {metric, CORE_ELEMENT_FLOAT32, dimensions, 32, 100, 1.2, true, 0, 0, false};
+}
+
+double distance(CoreMetric metric, const Vector& a, const Vector& b) {
+  const auto sum = [&](auto term) {
+    float total = 0;
+    for (size_t i = 0; i < a.size(); ++i) total += term(a[i], b[i]);
+    return static_cast<double>(total);
+  };
+  if (metric == CORE_METRIC_L2) return std::sqrt(sum([](float x, float y) { return (x - y) * (x - y); }));
+  const double dot = sum([](float x, float y) { return x * y; });
+  if (metric == CORE_METRIC_INNER_PRODUCT) return -dot;
+  const double norms =
+      sum([](float x, float) { return x * x; }) * sum([](float, float y) { return y * y; });
+  return 1 - std::clamp(dot / std::sqrt(norms), -1.0, 1.0);
+}
+
+CoreRow MemoryHost::add_to_table(Vector vector) {
+  table_.push_back(std::move(vector));
+  is_live_.push_back(true);
+  return table_.size();
+}
+
+std::vector<CoreRow> MemoryHost::live_rows() const {
+  std::vector<CoreRow> rows;
+  for (CoreRow row = 1; row <= table_.size(); ++row) {
+    if (is_live(row)) rows.push_back(row);
+  }
+  return rows;
+}
+
+// Plays the server's abort.
+void MemoryHost::check(bool succeeded) {
+  if (succeeded) return require(locks_.empty(), "no page stays locked after a call");
+  locks_.clear();
+  files_.clear();
+  writers_ = 0;
+  throw CoreFailure(*core_last_error());
+}
+
+void MemoryHost::build(size_t memory_bytes, int threads) {
+  pages.clear();
+  has_room_.clear();
+  const CoreBuildHost host = Callbacks::build_host(*this);
+  CoreBuild* build = nullptr;
+  check(core_build_create(&host, &options, memory_bytes, threads, &build));
+  const std::unique_ptr<CoreBuild, void (*)(CoreBuild*)> owner(build, core_build_free);
+  for (const CoreRow row : live_rows()) check(core_build_add(build, row, data_or_null(vector_of(row))));
+  check(core_build_finish(build));
+}
+
+CoreRow MemoryHost::insert(Vector vector) {
+  const CoreRow row = add_to_table(std::move(vector));
+  is_live_[row - 1] = false;
+  const CorePages host = Callbacks::pages(*this);
+  CoreInserter* inserter = nullptr;
+  check(core_inserter_create(&host, &inserter));
+  const std::unique_ptr<CoreInserter, void (*)(CoreInserter*)> owner(inserter, core_inserter_free);
+  check(core_insert(inserter, row, data_or_null(vector_of(row)), 4));
+  is_live_[row - 1] = true;
+  return row;
+}
+
+CoreVacuumCounts MemoryHost::remove_rows() {
+  // Like the server, it decides beforehand which rows are dead.
+  std::vector<bool> was_live = is_live_;
+  const CoreRowVisitor visitor{&was_live, [](void* context, const CoreRow* rows, int count, bool* dead) {
+                                 const auto& live = *static_cast<std::vector<bool>*>(context);
+                                 for (int i = 0; i < count; ++i) {
+                                   dead[i] = rows[i] <= live.size() && !live[rows[i] - 1];
+                                 }
+                               }};
+  const CorePages host = Callbacks::pages(*this);
+  CoreVacuumCounts counts{};
+  check(core_remove_rows(&host, &visitor, &counts));
+  return counts;
+}
+
+void MemoryHost::consolidate(size_t memory_bytes) {
+  const CorePages host = Callbacks::pages(*this);
+  CoreVacuumCounts counts{};
+  bool examined = false;
+  check(core_consolidate(&host, memory_bytes, &counts, &examined));
+}
+
+std::vector<CoreRow> MemoryHost::search(const Vector& query, size_t limit, const Search& how,
+                                        const std::function<bool(CoreRow)>& keep) {
+  ScanState state{*this, query, {}};
+  const CorePages host = Callbacks::pages(*this);
+  const CoreScanHost scan_host = Callbacks::scan_host(state);
+  CoreScan* scan = nullptr;
+  check(core_scan_create(&host, &scan_host, &scan));
+  const std::unique_ptr<CoreScan, void (*)(CoreScan*)> owner(scan, core_scan_free);
+  const CoreQuery request{data_or_null(query), how.order, how.order == CORE_ORDER_RELAXED ? limit : 0,
+                          how.pool, 8, how.resume, how.memory_bytes};
+  check(core_scan_start(scan, &request));
+
+  const CoreRow last_in_snapshot = table_.size();
+  std::vector<CoreRow> found;
+  bool used = true;
+  for (CoreRow row = 0; found.size() < limit;) {
+    check(core_scan_next(scan, used, &row));
+    if (row == 0) break;
+    used = row <= last_in_snapshot && is_live(row) && (!keep || keep(row));
+    if (used) found.push_back(row);
+  }
+  last_scan = core_scan_counts(scan);
+  return found;
+}
+
+std::vector<CoreRow> MemoryHost::verify() {
+  std::vector<CoreRow> stored;
+  const CoreRowVisitor visitor{&stored, [](void* context, const CoreRow* rows, int count, bool*) {
+                                 auto& all = *static_cast<std::vector<CoreRow>*>(context);
+                                 all.insert(all.end(), rows, rows + count);
+                               }};
+  const CorePages host = Callbacks::pages(*this);
+  check(core_verify(&host, &visitor, true));
+  std::ranges::sort(stored);
+  return stored;
+}
+
+CoreStats MemoryHost::stats() {
+  const CorePages host = Callbacks::pages(*this);
+  CoreStats result{};
+  check(core_stats(&host, &result));
+  return result;
+}
+
+uint32_t MemoryHost::prewarm(uint32_t max_pages) {
+  const CorePages host = Callbacks::pages(*this);
+  uint32_t pages_read = 0;
+  check(core_prewarm(&host, max_pages, &pages_read));
+  return pages_read;
+}
+
+MemoryHost MemoryHost::after_crash() const {
+  MemoryHost survivor(options);
+  survivor.pages = pages;
+  survivor.table_ = table_;
+  survivor.is_live_ = is_live_;
+  return survivor;
+}
+
+}  // namespace pgdisk::test

@@ -1,0 +1,109 @@
+// A host in memory: an index's pages and the table that it indexes.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+#include <stdexcept>
+#include <vector>
+
+#include "api/core.h"
+
+namespace pgdisk::test {
+
+using Vector = std::vector<float>;  // empty for NULL
+using Page = std::array<uint8_t, CORE_PAGE_BYTES>;
+
+struct CoreFailure : std::runtime_error {
+  explicit CoreFailure(const CoreError& error) : std::runtime_error(error.message), kind(error.kind) {}
+  CoreErrorKind kind;
+};
+
+// What a callback throws to play a server error.
+struct ServerError {};
+
+CoreOptions options_for(CoreMetric metric, int dimensions);
+
+// As pgvector's operators compute it, with float32 sums.
+double distance(CoreMetric metric, const Vector& a, const Vector& b);
+
+struct Search {
+  CoreOrder order = CORE_ORDER_RELAXED;
+  int pool = 0;
+  size_t memory_bytes = size_t{2} << 20;
+  bool resume = true;
+};
+
+class MemoryHost {
+ public:
+  explicit MemoryHost(const CoreOptions& options) : options(options) {}
+
+  // The table. Rows count from 1, and are never reused.
+  CoreRow add_to_table(Vector vector);
+  void delete_from_table(CoreRow row) { is_live_.at(row - 1) = false; }
+  bool is_live(CoreRow row) const { return row >= 1 && row <= table_.size() && is_live_[row - 1]; }
+  const Vector& vector_of(CoreRow row) const { return table_.at(row - 1); }
+  std::vector<CoreRow> live_rows() const;
+
+  // These throw CoreFailure.
+  void build(size_t memory_bytes = size_t{1} << 30, int threads = 1);
+  // The row is live only once the insert has succeeded.
+  CoreRow insert(Vector vector);
+  CoreVacuumCounts remove_rows();
+  void consolidate(size_t memory_bytes = size_t{1} << 20);
+  void vacuum() {
+    remove_rows();
+    consolidate();
+  }
+  // The first `limit` live rows that `keep` accepts, in the scan's order.
+  std::vector<CoreRow> search(const Vector& query, size_t limit, const Search& how = {},
+                              const std::function<bool(CoreRow)>& keep = nullptr);
+  // Returns the stored rows, ascending.
+  std::vector<CoreRow> verify();
+  CoreStats stats();
+  uint32_t prewarm(uint32_t max_pages);
+
+  // The state that a crash at this moment would leave.
+  MemoryHost after_crash() const;
+
+  CoreOptions options;
+  std::deque<Page> pages;
+
+  // Called after each atomic write, with pages locked, and wherever the core holds none.
+  std::function<void()> after_write;
+  std::function<void()> at_yield;
+  // Whether prefetch reports every page as missing.
+  bool is_cold = false;
+
+  CoreScanCounts last_scan{};
+  uint64_t pages_written = 0;
+  std::set<uint32_t> dirty_blocks;
+  uint64_t bytes_spilled = 0;
+  size_t open_files() const { return files_.size(); }
+  bool is_writer_running() const { return writers_ != 0; }
+
+ private:
+  friend struct Callbacks;
+
+  void check(bool succeeded);
+
+  std::vector<Vector> table_;
+  std::vector<bool> is_live_;
+  std::set<uint32_t> has_room_;
+  std::map<int, std::vector<uint8_t>> files_;
+  int next_file_ = 0;
+
+  struct Lock {
+    uint32_t block;
+    bool exclusive;
+  };
+  std::vector<Lock> locks_;
+  int writers_ = 0;  // -1 if exclusive
+  std::vector<std::pair<uint32_t, Page>> copies_;
+};
+
+}  // namespace pgdisk::test
