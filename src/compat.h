@@ -11,6 +11,8 @@
 #include "common/relpath.h"
 #include "miscadmin.h"
 #include "nodes/pathnodes.h"
+#include "optimizer/cost.h"
+#include "optimizer/pathnode.h"
 #include "pgstat.h"
 #include "postmaster/autovacuum.h"
 #include "storage/bufmgr.h"
@@ -23,7 +25,7 @@
 
 #define HAVE_ASYNC_IO (PG_VERSION_NUM >= 180000)
 #define HAVE_EXPLAIN_NODE_HOOK (PG_VERSION_NUM >= 180000)
-#define HAVE_DISABLED_NODES (PG_VERSION_NUM >= 180000)
+#define HAVE_ORDERING_PREFIX (PG_VERSION_NUM >= 170000)
 
 static inline void
 compat_vacuum_delay_point(void)
@@ -168,5 +170,39 @@ compat_writer_finish(CompatPageWriter *writer)
 }
 
 #endif
+
+#if PG_VERSION_NUM >= 180000
+#define COMPAT_EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count
+#define COMPAT_EXECUTOR_RUN_ARGUMENTS query, direction, count
+#else
+#define COMPAT_EXECUTOR_RUN_PARAMETERS \
+	QueryDesc *query, ScanDirection direction, uint64 count, bool execute_once
+#define COMPAT_EXECUTOR_RUN_ARGUMENTS query, direction, count, execute_once
+#endif
+
+/* Returns the cost at which a path loses even to a sequential scan that is switched off. */
+static inline Cost
+compat_forbid_path(Path *path)
+{
+#if PG_VERSION_NUM >= 180000
+	path->disabled_nodes = 2;
+#endif
+	return 1000 * disable_cost;
+}
+
+/* A sort that is not one choice among others, so that enable_sort has no say in it. */
+static inline Path *
+compat_create_required_sort_path(PlannerInfo *root, RelOptInfo *rel, Path *input, List *keys)
+{
+	Path *sort = (Path *) create_sort_path(root, rel, input, keys, -1);
+
+#if PG_VERSION_NUM >= 180000
+	sort->disabled_nodes = input->disabled_nodes;
+#else
+	sort->startup_cost -= enable_sort ? 0 : disable_cost;
+	sort->total_cost -= enable_sort ? 0 : disable_cost;
+#endif
+	return sort;
+}
 
 #endif

@@ -1,0 +1,213 @@
+/*
+ * What a search costs, and what the plans that compete with it really cost.
+ *
+ * The planner misjudges those rivals in two ways. It charges one operator call for a distance,
+ * although that may mean detoasting many kilobytes; and it charges a disk's seek for each row that
+ * a B-tree finds, although the table may be in memory. Either error exceeds tenfold, in opposite
+ * directions, so no price for the search alone could make up for both. Queries that can use a
+ * diskann index therefore have both corrected. No other query is touched.
+ */
+#include "postgres.h"
+
+#include "access/heaptoast.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "utils/spccache.h"
+
+#include "compat.h"
+#include "diskann.h"
+#include "planner.h"
+
+/* Times in microseconds, with every page in memory. */
+#define HOP_TIME 0.8
+#define HOP_TIME_PER_DIMENSION 0.0016
+#define ROW_FETCH_TIME 0.6
+#define DISTANCE_TIME_PER_DIMENSION 0.0003
+#define DETOAST_TIME 2.0
+#define DETOAST_TIME_PER_BYTE 0.0005
+
+/* A sequential scan gets through one cpu_tuple_cost of its estimate in this time. */
+#define CPU_TUPLE_TIME 0.02
+
+#define FIRST_ROW_HOPS 60
+#define HOPS_PER_ROW 1.3
+
+typedef struct Prices
+{
+	Cost hop;
+	Cost row_fetch;
+	Cost distance; /* the operator, on a row that has been fetched */
+} Prices;
+
+static Cost
+cost_of_time(double microseconds)
+{
+	return microseconds / CPU_TUPLE_TIME * cpu_tuple_cost;
+}
+
+/* The expected cost of waiting for one page, if the cache cannot hold the table and the index. */
+static Cost
+cost_of_page_miss(const IndexOptInfo *index)
+{
+	double pages = (double) index->pages + index->rel->pages;
+	double random_page;
+
+	if (pages <= effective_cache_size)
+		return 0;
+	get_tablespace_page_costs(index->reltablespace, &random_page, NULL);
+	return random_page * (1 - effective_cache_size / pages);
+}
+
+/* Judged by sizes, because a table that was never analysed has no column widths. */
+static bool
+is_toasted(double vector_bytes, const RelOptInfo *rel)
+{
+	return vector_bytes > TOAST_TUPLE_THRESHOLD &&
+		   vector_bytes * rel->tuples > (double) rel->pages * BLCKSZ;
+}
+
+static Prices
+prices_of(const IndexOptInfo *index)
+{
+	Relation relation = index_open(index->indexoid, NoLock);
+	DiskannColumn column = diskann_index_column(relation);
+	double bytes = column.dimensions * (column.element == CORE_ELEMENT_FLOAT32 ? 4.0 : 2.0);
+	Cost miss = cost_of_page_miss(index);
+	Prices prices = {
+		.hop = cost_of_time(HOP_TIME + HOP_TIME_PER_DIMENSION * column.dimensions) + miss,
+		.row_fetch = cost_of_time(ROW_FETCH_TIME) + miss,
+		.distance = cost_of_time(DISTANCE_TIME_PER_DIMENSION * column.dimensions),
+	};
+
+	index_close(relation, NoLock);
+	if (is_toasted(bytes, index->rel))
+		prices.distance += cost_of_time(DETOAST_TIME + DETOAST_TIME_PER_BYTE * bytes);
+	return prices;
+}
+
+/* min(distance) is planned as ORDER BY distance LIMIT 1, but an aggregate has to be exact. */
+static bool
+stands_for_aggregate(PlannerInfo *root)
+{
+	const TargetEntry *target;
+
+	if (root->parent_root == NULL || !root->parent_root->parse->hasAggs ||
+		list_length(root->processed_tlist) != 1)
+		return false;
+	target = linitial(root->processed_tlist);
+	return target->resname != NULL && strcmp(target->resname, "agg_target") == 0;
+}
+
+/*
+ * The first search is left to diskann_price_ordered_paths. Charged here, it would have the scan
+ * discarded against rivals that have yet to pay for their distances.
+ */
+void
+diskann_costestimate(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup_cost,
+					 Cost *total_cost, Selectivity *selectivity, double *correlation,
+					 double *index_pages)
+{
+	const IndexOptInfo *index = path->indexinfo;
+	Prices prices;
+	Cost per_row;
+
+	*selectivity = Min(index->tuples / Max(index->rel->tuples, 1), 1);
+	*index_pages = index->pages;
+
+	/* Not true, but it keeps cost_index's charge for the table small: row_fetch is that charge. */
+	*correlation = 1;
+
+	if (path->indexorderbys == NIL || stands_for_aggregate(root))
+	{
+		*startup_cost = *total_cost = compat_forbid_path(&path->path);
+		return;
+	}
+
+	prices = prices_of(index);
+	per_row = HOPS_PER_ROW * prices.hop + prices.row_fetch;
+
+	/* A strict scan measures each row itself, even those that a filter then rejects. */
+	if (!diskann_limit_can_sort(root) || root->parse->hasWindowFuncs ||
+		root->parse->distinctClause != NIL)
+		per_row += cost_of_time(ROW_FETCH_TIME) + prices.distance;
+
+	*startup_cost = 0;
+	*total_cost = per_row * index->tuples;
+}
+
+static int
+compare_total_costs(const ListCell *left, const ListCell *right)
+{
+	return compare_path_costs(lfirst(left), lfirst(right), TOTAL_COST);
+}
+
+/* Caps what other indexes' scans pay for each row of the table at what a search pays. */
+void
+diskann_price_rival_scans(RelOptInfo *rel, const IndexOptInfo *index)
+{
+	Cost per_row = prices_of(index).row_fetch + rel->baserestrictcost.per_tuple;
+	ListCell *cell;
+
+	foreach(cell, rel->pathlist)
+	{
+		Path *path = lfirst(cell);
+		Cost index_cost;
+		Selectivity fetched;
+
+		if (IsA(path, BitmapHeapPath))
+			cost_bitmap_tree_node(((BitmapHeapPath *) path)->bitmapqual, &index_cost, &fetched);
+		else if (IsA(path, IndexPath) && ((IndexPath *) path)->indexclauses != NIL &&
+				 ((IndexPath *) path)->indexorderbys == NIL)
+			cost_bitmap_tree_node(path, &index_cost, &fetched);
+		else
+			continue;
+
+		path->total_cost =
+			Min(path->total_cost, Max(path->startup_cost, index_cost) +
+									  per_row * clamp_row_est(fetched * rel->tuples));
+	}
+	list_sort(rel->pathlist, compare_total_costs);
+}
+
+static Cost
+cost_of_first_searches(PlannerInfo *root, Path *path)
+{
+	Cost cost = 0;
+	ListCell *cell;
+
+	foreach(cell, diskann_streamed_scans(path, DISKANN_FLOW_NEEDS_ORDER))
+	{
+		const IndexOptInfo *index = lfirst_node(IndexPath, cell)->indexinfo;
+		Index table = index->rel->relid;
+
+		/* A subquery's scans have been charged at its own level. */
+		if (table < root->simple_rel_array_size && root->simple_rel_array[table] == index->rel)
+			cost += Min(FIRST_ROW_HOPS, index->tuples) * prices_of(index).hop;
+	}
+	return cost;
+}
+
+/* Only now, after every filter and join, is it known for how many rows a distance is computed. */
+void
+diskann_price_ordered_paths(PlannerInfo *root, RelOptInfo *ordered_rel, List *scans)
+{
+	Cost distance = prices_of(linitial_node(IndexPath, scans)->indexinfo).distance;
+	ListCell *cell;
+
+	foreach(cell, ordered_rel->pathlist)
+	{
+		Path *path = lfirst(cell);
+		int processes =
+			IsA(path, GatherMergePath) ? ((GatherMergePath *) path)->num_workers + 1 : 1;
+		Cost distances = distance * path->rows / processes;
+		Cost searches = cost_of_first_searches(root, path);
+
+		/* A path that sorts computes them all before its first row, one that streams does not. */
+		bool sorts = searches == 0 && path->startup_cost > path->total_cost / 2;
+
+		path->startup_cost += searches + (sorts ? distances : 0);
+		path->total_cost += searches + distances;
+	}
+	list_sort(ordered_rel->pathlist, compare_total_costs);
+}

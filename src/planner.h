@@ -1,0 +1,28 @@
+/*
+ * What the planner's hooks share.
+ */
+#ifndef PGDISK_PLANNER_H
+#define PGDISK_PLANNER_H
+
+#include "nodes/pathnodes.h"
+
+#include "row_flow.h"
+
+/* planner.c */
+
+/* The diskann scans whose rows stream to the top of the path, through flows no weaker than this. */
+extern List *diskann_streamed_scans(Path *path, DiskannRowFlow weakest_flow);
+
+/* planner_limit.c */
+
+/* Whether this query level's LIMIT can take rows that are only nearly sorted, and sort them. */
+extern bool diskann_limit_can_sort(PlannerInfo *root);
+extern void diskann_replan_limits(PlannerInfo *root, RelOptInfo *final_rel,
+								  const FinalPathExtraData *estimates);
+
+/* cost.c */
+
+extern void diskann_price_rival_scans(RelOptInfo *rel, const IndexOptInfo *index);
+extern void diskann_price_ordered_paths(PlannerInfo *root, RelOptInfo *ordered_rel, List *scans);
+
+#endif
