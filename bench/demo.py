@@ -19,7 +19,7 @@ from cluster import Cluster
 
 PHOTOS = ("astronaut", "brick", "camera", "chelsea", "coffee", "grass", "gravel", "rocket")
 ROWS = 100_000
-SETTINGS = {"shared_buffers": "512MB", "maintenance_work_mem": "256MB"}
+SETTINGS = {"shared_buffers": "512MB"}
 
 
 def photo_patches() -> Array:

@@ -15,7 +15,6 @@ MEMORY_MB = psutil.virtual_memory().total >> 20
 # Every setting that a suite changes has its usual value here, since the cluster remembers them.
 USUAL_SETTINGS: Settings = {
     "shared_buffers": f"{MEMORY_MB // 4}MB",
-    "maintenance_work_mem": f"{MEMORY_MB // 8}MB",
     "max_wal_size": "8GB",
     "checkpoint_timeout": "1d",
     "full_page_writes": "on",

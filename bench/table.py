@@ -37,6 +37,11 @@ def startup_options(settings: Settings) -> str:
     return " ".join(f"-c {name}={value}" for name, value in settings.items())
 
 
+def ample_megabytes(dataset: Dataset) -> int:
+    """Half as much again as HNSW's graph needs. No more, since it spends time allocating it all."""
+    return max(64, len(dataset.rows) * (6 * dataset.dimensions + 1300) >> 20)
+
+
 class Table:
     """Each engine has its own database: two of them name their access method diskann."""
 
@@ -146,7 +151,8 @@ class Table:
         # Workers go by the heap's size, which is small when the vectors are TOASTed.
         workers = self.value("SHOW max_parallel_maintenance_workers")
         self.run(f"ALTER TABLE items SET (parallel_workers = {workers}); CHECKPOINT")
-        seconds = self.run(self.index_definition(), settings)
+        memory = {"maintenance_work_mem": f"{ample_megabytes(self.dataset)}MB"}
+        seconds = self.run(self.index_definition(), {**memory, **(settings or {})})
         self.run("ALTER TABLE items RESET (parallel_workers); CHECKPOINT")
         self.keep_note(self._build_note(settings), seconds)
         return seconds
