@@ -113,7 +113,7 @@ diskann_scan_demand(IndexScanDesc scan, CoreOrder *order, uint64 *expected_rows)
 	*expected_rows = demand->limit != NULL ? rows_to_limit(demand->limit) : demand->fetch_size;
 	demand->row_used = false;
 	demand->started = true;
-	demand->dropped_before = diskann_scan_counts(scan).rechecks;
+	demand->dropped_before = diskann_scan_counts(scan).rows_dropped;
 }
 
 bool
@@ -145,7 +145,7 @@ static bool
 ended_incomplete(const Demand *demand)
 {
 	return demand->started && demand->scan->iss_ReachedEnd &&
-		   diskann_scan_counts(demand->scan->iss_ScanDesc).rechecks > demand->dropped_before;
+		   diskann_scan_counts(demand->scan->iss_ScanDesc).rows_dropped > demand->dropped_before;
 }
 
 /* A scan that is run again has read the whole index already, so this at most doubles its work. */
