@@ -59,7 +59,7 @@ CREATE FUNCTION diskann_stats(
     OUT bytes_per_row float8,
     OUT max_neighbors int,
     OUT l_value_ib int,
-    OUT alpha float8,
+    OUT alpha float4,
     OUT product_quantized boolean,
     OUT pq_chunks int,
     OUT vector_bits int,

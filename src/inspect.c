@@ -46,7 +46,7 @@ stats_row(FunctionCallInfo fcinfo, const CoreStats *stats, BlockNumber blocks)
 		ratio((double) blocks * BLCKSZ, stats->rows),
 		Int32GetDatum(stats->shape.max_neighbors),
 		Int32GetDatum(stats->options.build_pool),
-		Float8GetDatum(stats->options.alpha),
+		Float4GetDatum(stats->options.alpha),
 		BoolGetDatum(stats->options.train_codebook),
 		Int32GetDatum(stats->shape.chunks),
 		Int32GetDatum(stats->shape.vector_bits),
