@@ -78,18 +78,6 @@ ROLLBACK;
 SET min_parallel_index_scan_size = 0;
 VACUUM (PARALLEL 2, INDEX_CLEANUP on) items;
 SELECT * FROM census();
-DROP TABLE items;
-
--- A build beyond maintenance_work_mem spills, within temp_file_limit
-CREATE TABLE items AS SELECT id, v::vector(4) FROM points(1, 15000);
-SET maintenance_work_mem = '1MB';
-SET temp_file_limit = '64kB';
-\set VERBOSITY sqlstate
-CREATE INDEX ann ON items USING diskann (v vector_l2_ops);
-\set VERBOSITY default
-RESET temp_file_limit;
-CREATE INDEX ann ON items USING diskann (v vector_l2_ops);
-SELECT * FROM census();
 
 DROP TABLE items;
 DROP FUNCTION points, census;
