@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 #include <limits>
+#include <span>
 
 namespace pgdisk {
 
@@ -51,5 +52,12 @@ class Ranked {
 
   int64_t bits_;
 };
+
+// Puts `item` in its place in a sorted list, whose last entry drops out.
+inline void insert_sorted(std::span<Ranked> list, Ranked item) {
+  size_t at = list.size() - 1;
+  for (; at > 0 && item < list[at - 1]; --at) list[at] = list[at - 1];
+  list[at] = item;
+}
 
 }  // namespace pgdisk

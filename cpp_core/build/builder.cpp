@@ -5,6 +5,7 @@
 
 #include "base/random.h"
 #include "graph/hubs.h"
+#include "graph/longest.h"
 
 namespace pgdisk {
 namespace {
@@ -64,6 +65,7 @@ void Builder::finish() {
     head.header().next = numbering.list_id(first_lists[i]);
     writer.add(head);
   }
+  write_longest_hub(clusters, numbering, writer);
   for (size_t hub = 1; hub < hubs; ++hub) write_hub(hub, clusters, numbering, writer);
   write_nodes(shop_, clusters, edges, back_edges, numbering, writer);
   write_lists(numbering, writer);
@@ -126,6 +128,27 @@ void Builder::write_hub(size_t hub, const Clusters& clusters, Numbering numberin
   if (hub == 0) record.header().successor = hubs;
   if (hub + 1 < hubs) record.header().next = hub_id(hub + 1);
   writer.add(record);
+}
+
+void Builder::write_longest_hub(const Clusters& clusters, Numbering numbering, PageWriter& writer) {
+  constexpr size_t kPointsPerRead = 256;
+  const Shape& shape = shop_.shape();
+  LongestVectors longest(shape);
+  Points points(shape);
+  for (size_t first = 0; shape.is_inner_product() && first < clusters.node_count; first += points.size()) {
+    shop_.yield();
+    points.resize(std::min(kPointsPerRead, clusters.node_count - first));
+    points.load(clusters.points, first, points.size());
+    for (size_t i = 0; i < points.size(); ++i) {
+      points.edit(i).header().id = numbering.first_node + first + i;
+      longest.consider(points[i]);
+    }
+  }
+  RecordBuffer buffer(shape);
+  const MutableRecord hub = buffer.reset(Kind::kHub);
+  hub.header().id = kLongestHub;
+  longest.offer_to(shop_.codec, hub);
+  writer.add(hub);
 }
 
 void Builder::write_lists(Numbering numbering, PageWriter& writer) {

@@ -11,8 +11,6 @@ class Builder {
  public:
   Builder(const CoreBuildHost& host, const CoreOptions& options, size_t memory_bytes, size_t threads)
       : shop_(host, options, memory_bytes, threads), lists_(shop_.spools), intake_(shop_, lists_) {}
-  // The host may free a build from within a callback, as it exits, while tasks still use it.
-  ~Builder() { shop_.workers.abandon(); }
 
   void add(CoreRow row, const void* vector) { intake_.add(row, vector); }
   void finish();
@@ -20,6 +18,7 @@ class Builder {
  private:
   bool train_codebook(const Clusters& clusters, const Spool& edges);
   void write_hub(size_t hub, const Clusters& clusters, Numbering numbering, PageWriter& writer);
+  void write_longest_hub(const Clusters& clusters, Numbering numbering, PageWriter& writer);
   void write_lists(Numbering numbering, PageWriter& writer);
 
   Workshop shop_;

@@ -33,6 +33,10 @@ void NeighborFinder::find(std::span<const LoadedCluster* const> shortlist, size_
   const size_t max_degree = codec_.shape().max_degree;
   for (size_t node = 0; node < count; ++node) {
     gather_candidates(node, home.first_node + first + node);
+    offsets_.clear();
+    for (const Record record : records_) {
+      offsets_.add(difference_.data(), codec_.subtract(point(node), record, difference_.data()));
+    }
     Ranked* out = edges + node * max_degree;
     std::fill_n(out, max_degree, Ranked(0, kNoId));
     for (const uint32_t kept : pruner_.prune(offsets_, 0, max_degree * TUNE(FDEG, 1.0), alpha_)) {
@@ -59,18 +63,17 @@ void NeighborFinder::choose_probes(size_t count) {
   const size_t comparisons = pool_ * TUNE(COMPARE, 30);
   probes_.resize(count);
   row_ends_.resize(count);
-  std::vector<Ranked> order(shortlist_.size());
+  std::vector<float> row(shortlist_.size() + kSpare);
+  std::vector<uint32_t> order(shortlist_.size());
   uint32_t end = 0;
   for (size_t node = 0; node < count; ++node) {
-    const float* row = &to_centroids[node * centroids_.width()];
-    for (uint32_t i = 0; i < order.size(); ++i) order[i] = Ranked(i == 0 ? -1 : row[i], i);
+    std::copy_n(&to_centroids[node * centroids_.width()], shortlist_.size(), row.begin());
+    row[0] = 0;
+    simd::sort_positions(row.data(), shortlist_.size(), order.data());
     probes_[node].clear();
     const uint32_t start = end;
-    // A heap, because only the first few are wanted.
-    std::ranges::make_heap(order, std::greater());
-    for (auto last = order.end(); last != order.begin() && end - start < comparisons; --last) {
-      const uint32_t cluster = order.front().tag();
-      std::pop_heap(order.begin(), last, std::greater());
+    for (size_t i = 0; i < shortlist_.size() && end - start < comparisons; ++i) {
+      const uint32_t cluster = order[i];
       probes_[node].push_back({cluster, end});
       end += shortlist_[cluster]->panel.width();
     }
@@ -106,13 +109,13 @@ void NeighborFinder::measure_probes() {
 void NeighborFinder::gather_candidates(size_t node, uint32_t own_number) {
   const std::vector<Probe>& probes = probes_[node];
   const uint32_t start = probes.front().start;
-  const size_t wanted = pool_ * TUNE(CAND, 0.8);
+  const size_t wanted = pool_ * TUNE(CAND, 0.55);
   const size_t limit = wanted * 5 / 4;
   selected_.resize(limit + kSpare);
   selected_.resize(simd::select_smallest(&distances_[start], row_ends_[node] - start, wanted, limit,
                                          selected_.data()));
 
-  offsets_.clear();
+  records_.clear();
   candidates_.clear();
   auto probe = probes.begin();
   for (const uint32_t position : selected_) {
@@ -121,7 +124,7 @@ void NeighborFinder::gather_candidates(size_t node, uint32_t own_number) {
     const LoadedCluster& cluster = *shortlist_[probe->cluster];
     const size_t member = start + position - probe->start;
     if (member < cluster.points.size() && cluster.first_node + member != own_number) {
-      add_candidate(node, cluster, member);
+      add_candidate(cluster, member);
     }
   }
 
@@ -132,14 +135,14 @@ void NeighborFinder::gather_candidates(size_t node, uint32_t own_number) {
     const LoadedCluster& cluster = *shortlist_[octave + random.below(octave)];
     const size_t member = random.below(cluster.points.size());
     if (TUNE(FAR, 1) && std::ranges::count(candidates_, cluster.first_node + member) == 0) {
-      add_candidate(node, cluster, member);
+      add_candidate(cluster, member);
     }
   }
 }
 
-void NeighborFinder::add_candidate(size_t node, const LoadedCluster& cluster, size_t member) {
-  offsets_.add(difference_.data(),
-               codec_.subtract(point(node), cluster.points[member], difference_.data()));
+void NeighborFinder::add_candidate(const LoadedCluster& cluster, size_t member) {
+  cluster.points.touch(member);
+  records_.push_back(cluster.points[member]);
   candidates_.push_back(cluster.first_node + member);
 }
 

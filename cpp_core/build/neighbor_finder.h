@@ -21,7 +21,7 @@ class NeighborFinder {
  public:
   NeighborFinder(const Codec& codec, const CoreOptions& options);
 
-  // For members [first, first + count) of shortlist[0]. Writes max_degree edges for each, nearest
+  // For members [first, first + count) of shortlist[0]. Writes max_degree edges for each, the nearest
   // first, as lengths tagged with targets and padded with kNoId.
   void find(std::span<const LoadedCluster* const> shortlist, size_t first, size_t count,
             Ranked* edges);
@@ -36,7 +36,7 @@ class NeighborFinder {
   void choose_probes(size_t count);
   void measure_probes();
   void gather_candidates(size_t node, uint32_t own_number);
-  void add_candidate(size_t node, const LoadedCluster& cluster, size_t member);
+  void add_candidate(const LoadedCluster& cluster, size_t member);
   const float* point(size_t node) const { return &points_[node * codec_.dims()]; }
 
   const Codec& codec_;
@@ -52,6 +52,7 @@ class NeighborFinder {
   std::vector<uint32_t> selected_;
   Offsets offsets_;
   std::vector<uint32_t> candidates_;
+  std::vector<Record> records_;  // theirs
   Panel centroids_;
   Pruner pruner_;
 };

@@ -37,13 +37,12 @@ class Workers {
 
   size_t thread_count() const { return thread_count_; }
 
-  // Drops the tasks not yet begun, and waits for the others.
-  void abandon();
-
  private:
   void spawn();
   void serve(size_t thread);
   void run_next(std::unique_lock<std::mutex>& lock, size_t thread);
+  // Drops the tasks not yet begun, and waits for the others.
+  void abandon();
 
   size_t thread_count_;
   std::vector<std::thread> threads_;

@@ -3,13 +3,14 @@
 #include <algorithm>
 
 #include "base/tuning.h"
-#include "graph/prune.h"
 
 namespace pgdisk {
 namespace {
 
+// As Pruner defines it.
 float occlusion_between(float near, float far, float cosine) {
-  return occlusion(far * far, third_side(near, far, std::min(cosine, 1.0F)));
+  const float between = near * near + far * far - 2 * near * far * cosine;
+  return between > 0 ? far * far / between : kInfinity;
 }
 
 }  // namespace
@@ -51,19 +52,17 @@ size_t DeltaPruner::choose_place(const Codec& codec, Record node, const NewEdge&
   }
 
   if (node.degree() < node.shape().max_degree) {
-    return may_refuse && own > TUNE(ROOM, 1.25F) * alpha_ ? kRefused : node.degree();
+    return may_refuse && own > TUNE(ROOM, 1.0F) * alpha_ ? kRefused : node.degree();
   }
-  if (may_refuse && own > TUNE(REFUSE, 1.0F) * alpha_) return kRefused;
-  if (worst > TUNE(EVICT, 1.0F) * alpha_) return victim;
-
-  float most = 0;
-  const size_t redundant = most_occluded(codec, node, &most);
-  if (may_refuse && own > TUNE(BEAT, 1.0F) * most) return kRefused;
-  return worst > most ? victim : redundant;
+  if (may_refuse && own > TUNE(REFUSE, 1.08F)) return kRefused;
+  if (worst > TUNE(EVICT, 1.0F)) return victim;
+  if (may_refuse && own > TUNE(BEAT, 1.0F)) return kRefused;
+  return most_occluded(codec, node);
 }
 
 // Evicting the longest edge instead would cut off outliers and distant clusters.
-size_t DeltaPruner::most_occluded(const Codec& codec, Record node, float* worst) {
+size_t DeltaPruner::most_occluded(const Codec& codec, Record node) {
+  float worst = 0;
   const size_t spared = node.find_edge(node.header().successor);
   size_t victim = spared == 0 ? 1 : 0;
   for (size_t near = 0; near < node.degree(); ++near) {
@@ -77,8 +76,8 @@ size_t DeltaPruner::most_occluded(const Codec& codec, Record node, float* worst)
       if (far == near || far == spared || node.length(far) < node.length(near)) continue;
       const float found =
           occlusion_between(node.length(near), node.length(far), cosines_[far] * correction);
-      if (found > *worst) {
-        *worst = found;
+      if (found > worst) {
+        worst = found;
         victim = far;
       }
     }

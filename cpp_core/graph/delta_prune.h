@@ -26,7 +26,7 @@ class DeltaPruner {
   static constexpr size_t kRefused = SIZE_MAX;
 
   size_t choose_place(const Codec& codec, Record node, const NewEdge& edge, bool may_refuse);
-  size_t most_occluded(const Codec& codec, Record node, float* worst);
+  size_t most_occluded(const Codec& codec, Record node);
 
   float alpha_;
   std::vector<float> cosines_;

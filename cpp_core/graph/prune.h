@@ -6,25 +6,29 @@
 #include <vector>
 
 #include "quantize/offsets.h"
+#include "simd/floats.h"
 
 namespace pgdisk {
 
-// How far an edge of squared length `own` is made redundant by a shorter one whose end lies at
-// squared distance `between` from its end. Above 1, the shorter edge leads toward the same place.
-inline float occlusion(float own, float between) { return between > 0 ? own / between : kInfinity; }
-
+// An edge's occlusion by a shorter one is its squared length over the squared distance between
+// their ends. Above 1, the shorter edge leads toward the same place.
 class Pruner {
  public:
-  // Returns positions in `candidates`, nearest first. The first `pinned` are kept in any case.
+  // Returns positions in `candidates`: the first `pinned`, which are kept in any case, and then the
+  // others, the nearest of them first.
   std::span<const uint32_t> prune(const Offsets& candidates, size_t pinned, size_t max_degree,
                                   float alpha);
 
  private:
-  void keep(const Offsets& candidates, uint32_t chosen, size_t first_open, float alpha);
+  void keep(const Offsets& candidates, uint32_t chosen, size_t from, size_t to, float alpha);
+  simd::Candidates open_from(size_t at) { return {&numbers_[at], &lengths_[at], &occlusions_[at]}; }
 
-  std::vector<Ranked> order_;
-  std::vector<uint32_t> open_;  // neither kept nor ruled out, nearest first
+  // The candidates that are neither kept nor ruled out, nearest first.
+  size_t open_ = 0;
+  std::vector<uint32_t> numbers_;
+  std::vector<float> lengths_;
   std::vector<float> occlusions_;
+
   std::vector<int16_t> dots_;
   std::vector<uint32_t> kept_;
 };

@@ -44,6 +44,8 @@ Score Scorer::score(Record record) {
       2 * std::sqrt(squared_difference_) * (error + blur) * per_dimension_ + blur * blur +
       squared_difference_ * (kSumError + codec_->space().projection_error());
   if (codec_->space().metric() == CORE_METRIC_COSINE) deviation += kSumError;
+  // Among points closer than their rounding, edges measure the rounding and nothing else.
+  rounding_ = deviation + error * error;
   return {value_, deviation};
 }
 
@@ -59,14 +61,17 @@ Score Scorer::score_inner_product(Record record) {
   const float norm = std::sqrt(squared_norm);
   const float relative = record.header().error / norm * per_dimension_ + kSumError +
                          2 * codec_->space().projection_error();
-  return {value_, point_norm_ / norm * relative};
+  const float deviation = point_norm_ / norm * relative;
+  rounding_ = 2 * deviation;
+  return {value_, deviation};
 }
 
 Offset Scorer::offset() {
   return offset_.size() > 0 ? offset_.back() : offset_.add(difference_.data(), squared_difference_);
 }
 
-std::span<const Ranked> Scorer::rank_edges(Record record, float optimism, float discount) {
+std::span<const Ranked> Scorer::rank_edges(Record record, float optimism, float caution) {
+  const float discount = caution * rounding_;
   const size_t degree = record.degree();
   if (degree == 0) return {};
   const Offset toward = offset();
@@ -74,10 +79,11 @@ std::span<const Ranked> Scorer::rank_edges(Record record, float optimism, float 
 
   if (by_inner_product_) {
     // With the query split into s * c + y, and the target o = c + r: <q, o> = s <c, o> + <y, r>.
-    const float own = std::max(record.header().squared_norm, 1e-35F);
+    const float own = record.header().squared_norm;
+    const bool is_origin = own == 0;
     for (size_t i = 0; i < degree; ++i) {
       const float length = record.length(i);
-      const float target = own * record.norm_ratio(i);
+      const float target = is_origin ? length * length : own * record.norm_ratio(i);
       const float along = projection_ * (own + target - length * length) / 2;
       const float across = toward.length * length * (cosines_[i] + optimism);
       ranked_[i] = Ranked(-(along + across) / target - discount, record.target(i));

@@ -23,6 +23,8 @@ class Scorer {
   // Scores are those of the index's metric: squared distances, or negated inner products.
   void aim_at_query(const Codec& codec, const float* point);
 
+  bool is_by_inner_product() const { return by_inner_product_; }
+
   // The record must have a vector.
   Score score(Record record);
 
@@ -30,9 +32,9 @@ class Scorer {
   //
   // For a point, the offset from the record to it.
   Offset offset();
-  // Each edge's target, ranked by its estimated score. `optimism` is added to every cosine and
-  // `discount` taken from every score.
-  std::span<const Ranked> rank_edges(Record record, float optimism, float discount);
+  // Each edge's target, ranked by its estimated score. `optimism` is added to every cosine, and
+  // `caution` says how many times over to allow for the rounding of the vectors.
+  std::span<const Ranked> rank_edges(Record record, float optimism, float caution);
 
  private:
   Score score_inner_product(Record record);
@@ -46,6 +48,7 @@ class Scorer {
   std::vector<float> difference_;
   float squared_difference_ = 0;
   float value_ = 0;
+  float rounding_ = 0;  // what rounding may add to an edge's estimate
   float projection_ = 0;  // inner product: the multiple of the record that is nearest the query
   Offsets offset_;
   std::vector<float> cosines_;

@@ -35,6 +35,7 @@ class Verifier {
  private:
   void check_fixed_records() {
     for_each_hub(store_, [](Record) {});
+    if (store_.read(kLongestHub)->kind() != Kind::kHub) store_.fail(kLongestHub, "should be a hub");
     for (const Placement placement : {Placement::kExtreme, Placement::kZero, Placement::kNull}) {
       const ListHead head = list_for(placement);
       if (store_.read(head.id)->kind() != head.kind) store_.fail(head.id, "should be a list");

@@ -23,7 +23,8 @@ inline constexpr Id kRootHub = 0;
 inline constexpr Id kExtremeRows = 1;
 inline constexpr Id kZeroRows = 2;
 inline constexpr Id kNullRows = 3;
-inline constexpr Id kFixedRecords = 4;
+inline constexpr Id kLongestHub = 4;  // has edges only under inner product
+inline constexpr Id kFixedRecords = 5;
 
 enum class Kind : uint8_t {
   kFree = 0,

@@ -162,8 +162,9 @@ float Codebook::decode(const uint8_t* code, float* difference) const {
   std::fill_n(difference, shape_.dims, 0.0F);
   const size_t covered = std::min(shape_.dims, shape_.chunks * shape_.chunk_dims);
   for (size_t chunk = 0, at = 0; at < covered; ++chunk) {
+    const int8_t* values = &centroids_[position(shape_, chunk, centroid_of(code, chunk), 0)];
     for (size_t dim = 0; dim < shape_.chunk_dims && at < covered; ++dim) {
-      difference[at++] = centroids_[position(shape_, chunk, centroid_of(code, chunk), dim)];
+      difference[at++] = values[dim / 2 * 2 * kCentroids + dim % 2];
     }
   }
   return simd::dot(difference, difference, shape_.dims);

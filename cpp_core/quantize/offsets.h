@@ -24,9 +24,6 @@ inline float direction_norm(size_t dims) {
   return std::min(176.0F, 18 * std::sqrt(static_cast<float>(dims)));
 }
 
-// The squared distance between the ends of two offsets.
-inline float third_side(float a, float b, float cosine) { return a * a + b * b - 2 * a * b * cosine; }
-
 class Offsets {
  public:
   // The spare unit lets the last chunks of a code reach past `dims`.

@@ -33,24 +33,30 @@ void BeamSearch::start(const Settings& settings) {
   claimed_.clear();
   beam_.clear();
   width_ = TUNE(WARM, 1);
-  queue_entry_points();
+  queue_entry_points(kEntryPointsQueued);
 }
 
-void BeamSearch::queue_entry_points() {
-  std::array<Ranked, kEntryPointsQueued> nearest;
-  nearest.fill(Ranked(INT64_MAX));
-  for_each_hub(store_, [&](Record hub) {
+void BeamSearch::queue_entry_points(size_t count) {
+  const auto rank_entries = [&](Record hub, float optimism, auto use) {
     scorer_.score(hub);
-    for (const Ranked entry : scorer_.rank_edges(hub, 0, 0)) {
-      if (entry >= nearest.back()) continue;
+    for (const Ranked entry : scorer_.rank_edges(hub, optimism, 0)) {
       store_.check_reference(entry.tag(), hub.id());
-      size_t at = nearest.size() - 1;
-      for (; at > 0 && entry < nearest[at - 1]; --at) nearest[at] = nearest[at - 1];
-      nearest[at] = entry;
+      use(entry);
     }
+  };
+  entries_.assign(count, Ranked(INT64_MAX));
+  for_each_hub(store_, [&](Record hub) {
+    rank_entries(hub, 0, [&](Ranked entry) {
+      if (entry < entries_.back()) insert_sorted(entries_, entry);
+    });
   });
-  for (const Ranked entry : nearest) {
+  for (const Ranked entry : entries_) {
     if (entry.bits() != INT64_MAX) push(entry);
+  }
+  if (scorer_.is_by_inner_product()) {
+    // These have no other parent to give a second estimate.
+    constexpr float kOptimism = 0.25F;
+    rank_entries(store_.read(kLongestHub).record, kOptimism, [&](Ranked entry) { push(entry); });
   }
 }
 
@@ -142,7 +148,7 @@ void BeamSearch::expand(Read read, float bound, Visit visit) {
   if (record.is_in_graph()) {
     const Ranked limit(bound, 0);
     const std::span<const Ranked> edges =
-        scorer_.rank_edges(record, settings_.optimism, settings_.caution * score.deviation);
+        scorer_.rank_edges(record, settings_.optimism, settings_.caution);
     Id highest = 0;
     size_t deferred = deferred_.size();
     deferred_.resize(deferred + edges.size());

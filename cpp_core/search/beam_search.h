@@ -31,7 +31,7 @@ class BeamSearch {
   struct Settings {
     size_t width;    // reads in flight, once pages miss
     float optimism;  // added to each edge's estimated cosine
-    float caution;   // deviations by which a record's score may be too high
+    float caution;   // see Scorer::rank_edges
     bool resumable;  // keeps the candidates beyond the bound
     size_t memory_bytes;
   };
@@ -43,6 +43,8 @@ class BeamSearch {
 
   // Forgets the last search and queues the entry points nearest the Scorer's point.
   void start(const Settings& settings);
+
+  void queue_entry_points(size_t count);
 
   // Expands the next record. False if no candidate is estimated below `bound` or being read.
   bool step(float bound, Visit visit);
@@ -70,7 +72,6 @@ class BeamSearch {
     bool missed;
   };
 
-  void queue_entry_points();
   void fill_beam(float bound);
   void push(Ranked candidate);
   void expand(Read read, float bound, Visit visit);
@@ -83,6 +84,7 @@ class BeamSearch {
   // A node is queued by every parent that finds it, since each gives an independent estimate.
   std::vector<Ranked> frontier_;  // a min-heap
   std::vector<Ranked> deferred_;
+  std::vector<Ranked> entries_;
   IdTable claimed_;
   std::vector<Read> beam_;  // oldest first
   size_t width_ = 1;

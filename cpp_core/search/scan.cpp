@@ -17,6 +17,11 @@ constexpr size_t kLeastHopsBeforePass = 512;
 // A hop costs about as much as this many records of a sequential pass.
 constexpr size_t kRecordsPerHop = 4;
 
+// What a remote query gets: an exact pass if that takes a few milliseconds, or else a wide search.
+constexpr size_t kMostRecordsForRemotePass = 40'000;
+constexpr size_t kRemotePool = 200;
+constexpr size_t kRemoteEntryPoints = 64;
+
 }  // namespace
 
 Scan::Scan(const CorePages& pages, const CoreScanHost& host)
@@ -38,6 +43,8 @@ void Scan::start(const CoreQuery& query) {
   batch_.clear();
   batch_position_ = 0;
   settled_ = 0;
+  remoteness_ = {};
+  is_widened_ = false;
   last_returned_ = last_used_ = INT64_MIN;
   last_sorted_ = Ranked(INT64_MIN);
   misses_at_start_ = search_.misses();
@@ -108,7 +115,7 @@ size_t Scan::next_batch_size() const {
 size_t Scan::pool_size(size_t count) const {
   if (stage_ != Stage::kGraph) return count;
   if (query_.pool > 0) return settled_ == 0 ? std::max<size_t>(count, query_.pool) : count + query_.pool;
-  const size_t pool = count + TUNE(EXTRA, 10);
+  const size_t pool = count + (is_widened_ ? kRemotePool : TUNE(EXTRA, 10));
   return is_strict() ? 2 * pool + settled_ / 2 : pool;
 }
 
@@ -138,23 +145,26 @@ void Scan::settle_batch() {
 
 // Finds rows until no record still to come is likely to hold one of the `count` nearest.
 void Scan::gather(size_t count) {
-  for (Stage before = Stage::kDone; before != stage_ && stage_ != Stage::kSortedRows;) {
-    before = stage_;
+  for (bool done = false; !done && stage_ != Stage::kSortedRows;) {
     pool_.reset(pool_size(count));
     for (const PendingRow& pending : pending_.rows()) pool_.offer(to_bound(pending.high));
     if (stage_ == Stage::kGraph) {
-      gather_from_graph();
+      done = gather_from_graph();
     } else {
       gather_from_sorter();
+      done = true;
     }
     if (pending_is_full()) sort_remaining_rows();
   }
 }
 
-void Scan::gather_from_graph() {
+// False if the way of gathering has changed, and it must begin again.
+bool Scan::gather_from_graph() {
+  const bool watches_remoteness = query_.pool == 0 && !scorer_.is_by_inner_product();
   const auto visit = [&](Record record, Score score) {
     const Interval interval = interval_of(record, score);
     take_rows(record, interval);
+    if (watches_remoteness && record.is_in_graph()) remoteness_.observe(record, score.value);
     // Further copies of a vector can wait until they are needed, unless that would make them late.
     if (record.header().next != kNoId && record.kind() != Kind::kHub && record.kind() != Kind::kFree) {
       const Key turn = is_strict() || !record.has_vector() ? interval.low : interval.high;
@@ -170,10 +180,19 @@ void Scan::gather_from_graph() {
     worthwhile = worthwhile && search_.claimed_count() < most_hops &&
                  !search_.is_out_of_memory() && !pending_is_full();
   }
-  // The rows with an inner product below a positive one fill a ball, which the graph can search.
-  // Those below a negative one lie all around it.
+  if (worthwhile && remoteness_.is_remote() && !std::exchange(is_widened_, true)) {
+    worthwhile = index_.meta().live_records > kMostRecordsForRemotePass;
+    if (worthwhile) {
+      search_.queue_entry_points(kRemoteEntryPoints);
+      return false;
+    }
+  }
+  // The rows whose inner product exceeds a positive one fill a ball, which the graph can search.
+  // Those that exceed a negative one lie all around a ball.
   const float limit = index_.shape().is_inner_product() ? 0 : kInfinity;
-  if (!worthwhile || !(pool_.bound() < limit)) sort_remaining_records();
+  if (worthwhile && pool_.bound() < limit) return true;
+  sort_remaining_records();
+  return false;
 }
 
 void Scan::gather_from_sorter() {

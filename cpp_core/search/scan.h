@@ -13,6 +13,7 @@
 #include "search/beam_search.h"
 #include "search/host_sorter.h"
 #include "search/pending_rows.h"
+#include "search/remoteness.h"
 
 namespace pgdisk {
 
@@ -39,7 +40,7 @@ class Scan {
   bool fill_batch();
   void settle_batch();
   void gather(size_t count);
-  void gather_from_graph();
+  bool gather_from_graph();
   void gather_from_sorter();
   void take_extreme_rows();
   void take_rows(Record record, Interval interval);
@@ -70,6 +71,8 @@ class Scan {
   bool has_point_ = false;
   bool is_fresh_ = true;
   Stage stage_ = Stage::kDone;
+  Remoteness remoteness_;
+  bool is_widened_ = false;
   Ranked last_sorted_{INT64_MIN};  // the last record taken from the sorter
   uint64_t misses_at_start_ = 0;
   uint64_t sequential_passes_ = 0;

@@ -184,6 +184,52 @@ size_t select_smallest(float* values, size_t count, size_t wanted, size_t limit,
                  [&](size_t i) HWY_ATTR { return hn::AndNot(below(i, low), below(i, high)); });
 }
 
+void sort_positions(float* values, size_t count, uint32_t* order) {
+  const hn::RebindToSigned<Floats> ints;
+  std::fill_n(values + count, kLanes, 0.0F);
+  for (size_t first = 0; first < count; first += kLanes) {
+    const auto own = hn::BitCast(ints, load(values + first));
+    const auto positions = hn::Iota(ints, static_cast<int32_t>(first));
+    const auto other = [&](size_t i) HWY_ATTR {
+      return hn::BitCast(ints, hn::Set(kFloats, values[i]));
+    };
+    // Of equal values, the earlier comes first.
+    auto ranks = hn::Set(ints, static_cast<int32_t>(first));
+    size_t i = 0;
+    for (; i < first; ++i) ranks = hn::Add(ranks, hn::VecFromMask(ints, hn::Lt(own, other(i))));
+    for (; i < std::min(first + kLanes, count); ++i) {
+      const auto is_earlier = hn::Lt(hn::Set(ints, static_cast<int32_t>(i)), positions);
+      const auto ahead = hn::Or(hn::Lt(other(i), own), hn::And(hn::Eq(other(i), own), is_earlier));
+      ranks = hn::Sub(ranks, hn::VecFromMask(ints, ahead));
+    }
+    for (; i < count; ++i) ranks = hn::Sub(ranks, hn::VecFromMask(ints, hn::Lt(other(i), own)));
+    int32_t found[kLanes];
+    hn::StoreU(ranks, ints, found);
+    for (size_t lane = 0; lane < std::min(kLanes, count - first); ++lane) {
+      order[found[lane]] = first + lane;
+    }
+  }
+}
+
+size_t occlude(Candidates in, size_t count, float near, const int16_t* dots, float to_cosine,
+               float limit, Candidates out) {
+  const hn::RebindToUnsigned<Floats> words;
+  size_t left = 0;
+  for (size_t i = 0; i < count; i += kLanes) {
+    const auto numbers = hn::LoadU(words, in.numbers + i);
+    const Vector far = load(in.lengths + i);
+    const Vector rest = hn::NegMulAdd(hn::Set(kFloats, 2 * near * to_cosine), load(dots + i), far);
+    const Vector between = hn::MulAdd(far, rest, hn::Set(kFloats, near * near));
+    const Vector worst = hn::Max(load(in.occlusions + i), hn::Div(hn::Mul(far, far), between));
+    const auto stays = hn::And(hn::And(hn::Gt(between, hn::Zero(kFloats)), hn::FirstN(kFloats, count - i)),
+                               hn::Le(worst, hn::Set(kFloats, limit)));
+    hn::CompressStore(numbers, hn::RebindMask(words, stays), words, out.numbers + left);
+    hn::CompressStore(far, stays, kFloats, out.lengths + left);
+    left += hn::CompressStore(worst, stays, kFloats, out.occlusions + left);
+  }
+  return left;
+}
+
 }  // namespace pgdisk::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -229,6 +275,17 @@ float quantize(const float* vector, size_t dims, int bits, void* out) {
 HWY_EXPORT(select_smallest);
 size_t select_smallest(float* values, size_t count, size_t wanted, size_t limit, uint32_t* out) {
   return HWY_DYNAMIC_DISPATCH(select_smallest)(values, count, wanted, limit, out);
+}
+
+HWY_EXPORT(sort_positions);
+void sort_positions(float* values, size_t count, uint32_t* order) {
+  HWY_DYNAMIC_DISPATCH(sort_positions)(values, count, order);
+}
+
+HWY_EXPORT(occlude);
+size_t occlude(Candidates in, size_t count, float near, const int16_t* dots, float to_cosine,
+               float limit, Candidates out) {
+  return HWY_DYNAMIC_DISPATCH(occlude)(in, count, near, dots, to_cosine, limit, out);
 }
 
 }  // namespace pgdisk::simd

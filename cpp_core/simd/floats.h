@@ -40,4 +40,21 @@ float quantize(const float* vector, size_t dims, int bits, void* out);
 // their number. Values are not negative. Both arrays have kDimensionUnit spare entries.
 size_t select_smallest(float* values, size_t count, size_t wanted, size_t limit, uint32_t* out);
 
+// order[i] = the position of the value that is i-th smallest. Quadratic, but without a branch,
+// which suits the hundred or so values of a prune. The values are as for select_smallest.
+void sort_positions(float* values, size_t count, uint32_t* order);
+
+// Candidates for edges, as parallel arrays that have kDimensionUnit spare entries.
+struct Candidates {
+  uint32_t* numbers;
+  float* lengths;
+  float* occlusions;
+};
+
+// Raises each candidate's occlusion to that by an edge of length `near`, given their cosines as
+// dots * to_cosine, and moves those that stay within `limit` to `out`, which may be `in` or lie
+// before it. Returns their number.
+size_t occlude(Candidates in, size_t count, float near, const int16_t* dots, float to_cosine,
+               float limit, Candidates out);
+
 }  // namespace pgdisk::simd

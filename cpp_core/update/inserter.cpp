@@ -6,6 +6,7 @@
 #include "base/tuning.h"
 #include "graph/hubs.h"
 #include "graph/links.h"
+#include "graph/longest.h"
 
 namespace pgdisk {
 namespace {
@@ -48,7 +49,9 @@ void Inserter::insert(CoreRow row, const void* vector, size_t beam_width) {
   while (!try_insert(row, beam_width)) {
     // The entry points led to no live node. Alone, we can tell whether there is any.
     const WriterLock lock(index_.pages(), CORE_WRITERS_EXCLUSIVE);
-    if (!refresh_hubs(index_)) return start_ring();
+    if (refresh_hubs(index_)) continue;
+    start_ring();
+    return offer_as_longest(image.id());
   }
 
   const uint32_t period = std::bit_floor(index_.meta().live_records / kRefreshesPerTurnover);
@@ -93,7 +96,7 @@ Id Inserter::find_candidates(size_t beam_width) {
   candidates_.clear();
   toward_new_.clear();
   const size_t pool_size = index_.meta().build_pool;
-  pool_.reset(pool_size * TUNE(IPOOL, 1.0));
+  pool_.reset(pool_size * TUNE(IPOOL, 0.4));
   scorer_.aim_at_point(index_.codec(), point_.data());
   search_.start({.width = beam_width,
                  .optimism = 0,
@@ -160,6 +163,7 @@ bool Inserter::try_link() {
   }
   std::erase(neighbors_, predecessor);
   add_back_edges(created_);
+  offer_as_longest(created_);
   return true;
 }
 
@@ -193,6 +197,21 @@ void Inserter::add_back_edges(Id id) {
   index_.store().edit_neighbors(neighbors_, [&](MutableRecord node) {
     return node.is_live_node() &&
            delta_pruner_.offer(index_.codec(), node, back_edge(candidate_for(node.id()), id));
+  });
+}
+
+void Inserter::offer_as_longest(Id id) {
+  const MutableRecord node = image_.record();
+  node.header().id = id;
+  if (!index_.shape().is_inner_product() ||
+      !LongestVectors::is_wanted(index_.store().read(kLongestHub).record, node)) {
+    return;
+  }
+  LongestVectors longest(index_.shape());
+  longest.consider(node);
+  index_.store().edit(kLongestHub, [&](MutableRecord hub) {
+    longest.offer_to(index_.codec(), hub);
+    return true;
   });
 }
 

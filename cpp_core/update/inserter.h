@@ -30,6 +30,7 @@ class Inserter {
   size_t candidate_for(Id id);
   void choose_edges(size_t successor);
   void add_back_edges(Id id);
+  void offer_as_longest(Id id);
   NewEdge back_edge(size_t candidate, Id id);
 
   bool add_row(Id owner, Kind list_kind, CoreRow row);
@@ -50,7 +51,7 @@ class Inserter {
   Offsets toward_new_;       // from each candidate
   Offsets from_new_;         // to the candidates in `order_`
   std::vector<size_t> order_;
-  std::vector<Id> neighbors_;  // nearest first
+  std::vector<Id> neighbors_;
   Id created_ = kNoId;
 };
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "graph/hubs.h"
+#include "graph/longest.h"
 #include "update/dead_set.h"
 #include "update/repair.h"
 
@@ -130,8 +131,17 @@ std::optional<CoreVacuumCounts> consolidate(Index& index, size_t memory_bytes) {
   drain_inserts(index);
   const Id limit = store.id_limit();
   DeadSet dead(store, limit, memory_bytes / 2);
+  LongestVectors longest(index.shape());
   Sweep(store).for_each([&](Record record) {
     if (record.is_dead()) dead.add(record.id());
+    if (record.is_live_node() && index.shape().is_inner_product()) longest.consider(record);
+  });
+  store.edit(kLongestHub, [&](MutableRecord hub) {
+    for (size_t i = hub.degree(); i-- > 0;) {
+      if (dead.may_contain(hub.target(i))) hub.remove_edge(i);
+    }
+    longest.offer_to(index.codec(), hub);
+    return index.shape().is_inner_product();
   });
 
   Repair repair(index, dead);

@@ -288,7 +288,8 @@ std::vector<CoreRow> MemoryHost::search(const Vector& query, size_t limit, const
   CoreScan* scan = nullptr;
   check(core_scan_create(&host, &scan_host, &scan));
   const std::unique_ptr<CoreScan, void (*)(CoreScan*)> owner(scan, core_scan_free);
-  const CoreQuery request{data_or_null(query), how.order, how.order == CORE_ORDER_RELAXED ? limit : 0,
+  const size_t expected = how.hint == 0 && how.order == CORE_ORDER_RELAXED ? limit : how.hint;
+  const CoreQuery request{data_or_null(query), how.order, expected,
                           how.pool, 8, how.resume, how.memory_bytes};
   check(core_scan_start(scan, &request));
 

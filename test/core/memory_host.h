@@ -36,6 +36,7 @@ struct Search {
   int pool = 0;
   size_t memory_bytes = size_t{2} << 20;
   bool resume = true;
+  size_t hint = 0;  // expected rows; by default the limit, in relaxed order
 };
 
 class MemoryHost {

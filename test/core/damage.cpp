@@ -1,0 +1,61 @@
+#include "damage.h"
+
+#include <functional>
+
+#include "samples.h"
+
+namespace pgdisk::test {
+namespace {
+
+constexpr int kDims = 8;
+
+}  // namespace
+
+MemoryHost index_to_damage(bool update_combining) {
+  Generator generator(1);
+  std::vector<Vector> points = clusters(generator, 60, kDims, 2);
+  points.insert(points.end(), 120, points[0]);
+  points.insert(points.end(), 3, Vector());
+  points.emplace_back(kDims, 1e20F);
+  CoreOptions options = options_for(CORE_METRIC_L2, kDims);
+  options.update_combining = update_combining;
+  MemoryHost host = built(options, points);
+  for (CoreRow row = 10; row < 20; ++row) host.delete_from_table(row);
+  host.remove_rows();
+  return host;
+}
+
+int exercise(MemoryHost& host) {
+  constexpr int kMostYields = 1'000'000;
+  int yields = 0;
+  host.at_yield = [&] {
+    if (++yields > kMostYields) throw ServerError{};
+  };
+  const Vector query(kDims, 0.25F);
+  const std::function<void()> operations[] = {
+      [&] { host.verify(); },
+      [&] { host.stats(); },
+      [&] { host.prewarm(3); },
+      [&] { host.search(query, SIZE_MAX, {.hint = 5}); },
+      [&] { host.search(query, 20, {.order = CORE_ORDER_STRICT}); },
+      [&] { host.insert(query); },
+      [&] { host.insert(host.vector_of(1)); },
+      [&] { host.insert({}); },
+      [&] { host.vacuum(); },
+  };
+  int reports = 0;
+  for (const auto& operation : operations) {
+    try {
+      operation();
+    } catch (const CoreFailure& failure) {
+      // The host refuses to read past the end of the file.
+      const bool is_clean = failure.kind == CORE_ERROR_DAMAGED || failure.kind == CORE_ERROR_HOST;
+      if (!is_clean || yields > kMostYields) throw;
+      ++reports;
+    }
+  }
+  host.at_yield = nullptr;
+  return reports;
+}
+
+}  // namespace pgdisk::test

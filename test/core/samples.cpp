@@ -1,0 +1,93 @@
+#include "samples.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace pgdisk::test {
+
+Vector gaussian(Generator& generator, size_t dims, float deviation) {
+  std::normal_distribution<float> normal(0, deviation);
+  Vector vector(dims);
+  for (float& value : vector) value = normal(generator);
+  return vector;
+}
+
+std::vector<Vector> clusters(Generator& generator, size_t count, size_t dims, size_t cluster_count,
+                             float spread) {
+  constexpr size_t kIntrinsicDims = 6;
+  std::vector<Vector> points;
+  Vector centre;
+  Vector basis;
+  for (size_t i = 0; i < count; ++i) {
+    if (i % (count / cluster_count) == 0) {
+      centre = gaussian(generator, dims);
+      basis = gaussian(generator, kIntrinsicDims * dims, spread / 6);
+    }
+    Vector point = centre;
+    const Vector latent = gaussian(generator, kIntrinsicDims);
+    for (size_t at = 0; at < basis.size(); ++at) point[at % dims] += latent[at / dims] * basis[at];
+    points.push_back(point);
+  }
+  return points;
+}
+
+std::vector<Vector> queries_near(Generator& generator, const std::vector<Vector>& points,
+                                 size_t count) {
+  std::vector<Vector> queries;
+  while (queries.size() < count) {
+    const size_t at = generator() % (points.size() - 1);
+    Vector query = points[at];
+    for (size_t dim = 0; dim < query.size(); ++dim) query[dim] = (query[dim] + points[at + 1][dim]) / 2;
+    queries.push_back(query);
+  }
+  return queries;
+}
+
+MemoryHost built(const CoreOptions& options, const std::vector<Vector>& points) {
+  MemoryHost host(options);
+  for (const Vector& point : points) host.add_to_table(point);
+  host.build();
+  return host;
+}
+
+MemoryHost grown(const CoreOptions& options, const std::vector<Vector>& points) {
+  MemoryHost host = built(options, {});
+  for (const Vector& point : points) host.insert(point);
+  return host;
+}
+
+std::vector<SortKey> keys_of(const MemoryHost& host, const std::vector<CoreRow>& rows,
+                             const Vector& query) {
+  std::vector<SortKey> keys;
+  for (const CoreRow row : rows) {
+    if (host.vector_of(row).empty() || query.empty()) {
+      keys.emplace_back(2, 0);
+    } else {
+      const double value = distance(host.options.metric, host.vector_of(row), query);
+      keys.push_back(std::isnan(value) ? SortKey(1, 0) : SortKey(0, value));
+    }
+  }
+  return keys;
+}
+
+std::vector<SortKey> exact_keys(const MemoryHost& host, const Vector& query) {
+  std::vector<SortKey> keys = keys_of(host, host.live_rows(), query);
+  std::ranges::sort(keys);
+  return keys;
+}
+
+double recall(MemoryHost& host, const std::vector<Vector>& queries, size_t k, const Search& how) {
+  size_t hits = 0;
+  size_t total = 0;
+  for (const Vector& query : queries) {
+    const std::vector<SortKey> exact = exact_keys(host, query);
+    const size_t wanted = std::min(k, exact.size());
+    for (const SortKey& key : keys_of(host, host.search(query, k, how), query)) {
+      hits += key <= exact[wanted - 1] ? 1 : 0;
+    }
+    total += wanted;
+  }
+  return static_cast<double>(hits) / static_cast<double>(total);
+}
+
+}  // namespace pgdisk::test
