@@ -12,10 +12,11 @@ from tables import copy_rows, indexed_table, stats, verify
 from vectors import clusters, shuffled
 
 PAGE_BYTES = 8192
-HEADER_BYTES = 24
+SERVER_HEADER_BYTES = 24
+BODY_OFFSET = 32
 POINTS = shuffled(clusters(1000))
 
-# (offset in a record, bytes to put there); docs/format.md has the layout.
+# (offset in a record, bytes to put there); docs/disk-format.md has the layout.
 RECORD_DAMAGE = {
     "kind": (0, b"\xee"),
     "version": (1, b"\x63"),
@@ -45,7 +46,7 @@ def index_pages(server, db):
 
 
 def overwrite(page, offset, data):
-    page[HEADER_BYTES + offset :][: len(data)] = list(data)
+    page[BODY_OFFSET + offset :][: len(data)] = list(data)
 
 
 @contextlib.contextmanager
@@ -116,7 +117,7 @@ def test_random_damage_never_takes_the_session_down(server, connect, db, seed):
     with index_pages(server, db) as pages:
         count = 10 ** (seed % 4 + 1)
         blocks = rng.integers(1, len(pages), size=count)
-        offsets = rng.integers(HEADER_BYTES, PAGE_BYTES, size=count)
+        offsets = rng.integers(SERVER_HEADER_BYTES, PAGE_BYTES, size=count)
         pages[blocks, offsets] = rng.integers(256, size=count)
 
     db = connect()
