@@ -113,6 +113,12 @@ typedef struct CoreQuery
 	int beam_width;
 	bool resume; /* false ends the scan with the rows of its first search */
 	size_t memory_bytes;
+
+	/*
+	 * 0, or a row whose node's edges the search must not follow. A stored vector then behaves as a
+	 * query from outside the table, which has no such short cut to its neighbours.
+	 */
+	CoreRow held_out;
 } CoreQuery;
 
 /* Totals over the life of a scan. */

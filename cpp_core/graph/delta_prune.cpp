@@ -1,6 +1,7 @@
 #include "graph/delta_prune.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/tuning.h"
 
@@ -34,30 +35,30 @@ void DeltaPruner::force(const Codec& codec, MutableRecord node, const NewEdge& e
 
 size_t DeltaPruner::choose_place(const Codec& codec, Record node, const NewEdge& edge,
                                  bool may_refuse) {
+  if (node.degree() < node.shape().max_degree) return node.degree();
+
   codec.estimate_cosines(node, edge.offset.direction, cosines_.data());
   const float length = edge.offset.length;
-  float own = 0;  // the new edge's occlusion by shorter ones
-  float worst = 0;
-  size_t victim = kRefused;  // the longer edge that the new one occludes most
+  size_t shorter = 0;
+  float own = 0;             // the new edge's occlusion by shorter ones
+  size_t victim = kRefused;  // the longest edge that the new one occludes
   for (size_t i = 0; i < node.degree(); ++i) {
-    if (node.length(i) <= length) {
-      own = std::max(own, occlusion_between(node.length(i), length, cosines_[i]));
-    } else if (node.target(i) != node.header().successor) {
-      const float by_new = occlusion_between(length, node.length(i), cosines_[i]);
-      if (by_new > worst) {
-        worst = by_new;
-        victim = i;
-      }
+    const float other = node.length(i);
+    if (other <= length) {
+      ++shorter;
+      own = std::max(own, occlusion_between(other, length, cosines_[i]));
+    } else if (node.target(i) != node.header().successor &&
+               occlusion_between(length, other, cosines_[i]) > 1 &&
+               (victim == kRefused || other > node.length(victim))) {
+      victim = i;
     }
   }
 
-  if (node.degree() < node.shape().max_degree) {
-    return may_refuse && own > TUNE(ROOM, 1.0F) * alpha_ ? kRefused : node.degree();
-  }
-  if (may_refuse && own > TUNE(REFUSE, 1.08F)) return kRefused;
-  if (worst > TUNE(EVICT, 1.0F)) return victim;
-  if (may_refuse && own > TUNE(BEAT, 1.0F)) return kRefused;
-  return most_occluded(codec, node);
+  // A node's very nearest neighbours are worth an edge even if occluded. Others must pass a
+  // stricter test than in a build, since each one costs a page write and an eviction.
+  const bool must_pass = may_refuse && shorter >= node.degree() * TUNE(NEAR, 0.25);
+  if (must_pass && own > (victim == kRefused ? 1 : std::sqrt(alpha_))) return kRefused;
+  return victim != kRefused ? victim : most_occluded(codec, node);
 }
 
 // Evicting the longest edge instead would cut off outliers and distant clusters.

@@ -22,6 +22,8 @@ std::span<const uint32_t> Pruner::prune(const Offsets& candidates, size_t pinned
   simd::sort_positions(lengths_.data(), open_, numbers_.data());
   for (size_t i = 0; i < open_; ++i) lengths_[i] = candidates[numbers_[i] += pinned].length;
 
+  by_length_.assign(numbers_.begin(), numbers_.begin() + static_cast<ptrdiff_t>(open_));
+
   for (uint32_t i = 0; i < pinned; ++i) {
     const std::span lengths(lengths_.data(), open_);
     const size_t farther = std::ranges::lower_bound(lengths, candidates[i].length) - lengths.begin();
@@ -36,6 +38,12 @@ std::span<const uint32_t> Pruner::prune(const Offsets& candidates, size_t pinned
         keep(candidates, numbers_[at], at + 1, at, alpha);
       }
     }
+  }
+
+  // Where norms are uneven, one short vector occludes nearly everything, and could not have edges
+  // to it all. The record has the room anyway.
+  for (size_t at = 0; at < by_length_.size() && kept_.size() < max_degree; ++at) {
+    if (std::ranges::count(kept_, by_length_[at]) == 0) kept_.push_back(by_length_[at]);
   }
   return kept_;
 }

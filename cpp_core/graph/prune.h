@@ -29,6 +29,7 @@ class Pruner {
   std::vector<float> lengths_;
   std::vector<float> occlusions_;
 
+  std::vector<uint32_t> by_length_;
   std::vector<int16_t> dots_;
   std::vector<uint32_t> kept_;
 };

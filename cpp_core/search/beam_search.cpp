@@ -144,6 +144,10 @@ void BeamSearch::expand(Read read, float bound, Visit visit) {
   const Score score = record.has_vector() ? scorer_.score(record) : Score{};
   if (std::isnan(score.value)) store_.fail(read.id, "has an invalid vector");
   visit(record, score);
+  if (settings_.held_out != 0 && record.is_live_node() &&
+      (record.row(0) == settings_.held_out || record.row(1) == settings_.held_out)) {
+    return;
+  }
 
   if (record.is_in_graph()) {
     const Ranked limit(bound, 0);

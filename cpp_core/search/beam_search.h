@@ -34,6 +34,7 @@ class BeamSearch {
     float caution;   // see Scorer::rank_edges
     bool resumable;  // keeps the candidates beyond the bound
     size_t memory_bytes;
+    CoreRow held_out = 0;  // see CoreQuery
   };
 
   // Gets each record locked. One with a vector has just been scored, by the search's Scorer.

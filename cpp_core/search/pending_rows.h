@@ -42,6 +42,9 @@ class PendingRows {
   void clear() { rows_.clear(); }
   void add(Interval interval, CoreRow row) { rows_.push_back({interval, row}); }
 
+  // Whether more than a few of the `count` nearest rows are in the later half of those added.
+  bool has_late_arrivals(size_t count) const;
+
   // Moves the `count` nearest rows to the front, in order.
   void sort(size_t count);
 

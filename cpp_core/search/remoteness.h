@@ -27,7 +27,7 @@ class Remoteness {
 
   bool is_remote() const {
     return nearest_.front().tag() == 1 ||
-           4 * std::ranges::count(nearest_, 1U, &Ranked::tag) >= 3 * std::ssize(nearest_);
+           2 * std::ranges::count(nearest_, 1U, &Ranked::tag) >= std::ssize(nearest_);
   }
 
  private:

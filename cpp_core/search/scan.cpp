@@ -12,7 +12,7 @@ namespace {
 constexpr float kRelaxedCaution = 2.5F;
 constexpr float kStrictCaution = 5;
 
-constexpr size_t kUnknownRowCount = 10;
+constexpr size_t kUsualRowCount = 10;
 constexpr size_t kLeastHopsBeforePass = 512;
 // A hop costs about as much as this many records of a sequential pass.
 constexpr size_t kRecordsPerHop = 4;
@@ -45,6 +45,7 @@ void Scan::start(const CoreQuery& query) {
   settled_ = 0;
   remoteness_ = {};
   is_widened_ = false;
+  look_ahead_ = kUsualRowCount;
   last_returned_ = last_used_ = INT64_MIN;
   last_sorted_ = Ranked(INT64_MIN);
   misses_at_start_ = search_.misses();
@@ -60,12 +61,13 @@ void Scan::start(const CoreQuery& query) {
   } else {
     stage_ = Stage::kGraph;
     scorer_.aim_at_query(index_.codec(), point_.data());
-    const float optimism = query.pool == 0 ? TUNE(OPT, 0.05F) : TUNE(OPT0, 0.0F);
+    const float optimism = query.pool == 0 ? TUNE(OPT, 0.04F) : 0;
     search_.start({.width = static_cast<size_t>(query.beam_width),
                    .optimism = optimism,
                    .caution = is_strict() ? kStrictCaution : kRelaxedCaution,
                    .resumable = true,
-                   .memory_bytes = query.memory_bytes});
+                   .memory_bytes = query.memory_bytes,
+                   .held_out = query.held_out});
     take_extreme_rows();
   }
 }
@@ -104,7 +106,7 @@ bool Scan::fill_batch() {
 }
 
 size_t Scan::next_batch_size() const {
-  const uint64_t expected = query_.expected_rows == 0 ? kUnknownRowCount : query_.expected_rows;
+  const uint64_t expected = query_.expected_rows == 0 ? kUsualRowCount : query_.expected_rows;
   uint64_t size = settled_ < expected ? expected - settled_ : settled_ / 3 + 4;
   // Without resuming, the first batch is the last, and holds all that the pool does.
   if (!query_.resume) size = std::max<uint64_t>(size, query_.pool);
@@ -115,7 +117,7 @@ size_t Scan::next_batch_size() const {
 size_t Scan::pool_size(size_t count) const {
   if (stage_ != Stage::kGraph) return count;
   if (query_.pool > 0) return settled_ == 0 ? std::max<size_t>(count, query_.pool) : count + query_.pool;
-  const size_t pool = count + (is_widened_ ? kRemotePool : TUNE(EXTRA, 10));
+  const size_t pool = count + look_ahead_;
   return is_strict() ? 2 * pool + settled_ / 2 : pool;
 }
 
@@ -149,7 +151,7 @@ void Scan::gather(size_t count) {
     pool_.reset(pool_size(count));
     for (const PendingRow& pending : pending_.rows()) pool_.offer(to_bound(pending.high));
     if (stage_ == Stage::kGraph) {
-      done = gather_from_graph();
+      done = gather_from_graph(count);
     } else {
       gather_from_sorter();
       done = true;
@@ -159,7 +161,7 @@ void Scan::gather(size_t count) {
 }
 
 // False if the way of gathering has changed, and it must begin again.
-bool Scan::gather_from_graph() {
+bool Scan::gather_from_graph(size_t count) {
   const bool watches_remoteness = query_.pool == 0 && !scorer_.is_by_inner_product();
   const auto visit = [&](Record record, Score score) {
     const Interval interval = interval_of(record, score);
@@ -184,14 +186,22 @@ bool Scan::gather_from_graph() {
     worthwhile = index_.meta().live_records > kMostRecordsForRemotePass;
     if (worthwhile) {
       search_.queue_entry_points(kRemoteEntryPoints);
+      look_ahead_ += kRemotePool;
       return false;
     }
   }
   // The rows whose inner product exceeds a positive one fill a ball, which the graph can search.
   // Those that exceed a negative one lie all around a ball.
   const float limit = index_.shape().is_inner_product() ? 0 : kInfinity;
-  if (worthwhile && pool_.bound() < limit) return true;
-  sort_remaining_records();
+  if (!worthwhile || !(pool_.bound() < limit)) {
+    sort_remaining_records();
+    return false;
+  }
+  // On hard data the bound is reached while good rows still turn up. On easy data they came early.
+  if (query_.pool > 0 || settled_ > 0 || !pending_.has_late_arrivals(std::max(count, kUsualRowCount))) {
+    return true;
+  }
+  look_ahead_ += (count + look_ahead_) * 2 / 3;
   return false;
 }
 

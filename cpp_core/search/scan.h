@@ -40,7 +40,7 @@ class Scan {
   bool fill_batch();
   void settle_batch();
   void gather(size_t count);
-  bool gather_from_graph();
+  bool gather_from_graph(size_t count);
   void gather_from_sorter();
   void take_extreme_rows();
   void take_rows(Record record, Interval interval);
@@ -71,6 +71,7 @@ class Scan {
   bool has_point_ = false;
   bool is_fresh_ = true;
   Stage stage_ = Stage::kDone;
+  size_t look_ahead_ = 0;
   Remoteness remoteness_;
   bool is_widened_ = false;
   Ranked last_sorted_{INT64_MIN};  // the last record taken from the sorter

@@ -96,7 +96,7 @@ Id Inserter::find_candidates(size_t beam_width) {
   candidates_.clear();
   toward_new_.clear();
   const size_t pool_size = index_.meta().build_pool;
-  pool_.reset(pool_size * TUNE(IPOOL, 0.4));
+  pool_.reset(pool_size * TUNE(IPOOL, 0.5));
   scorer_.aim_at_point(index_.codec(), point_.data());
   search_.start({.width = beam_width,
                  .optimism = 0,
@@ -179,7 +179,7 @@ void Inserter::choose_edges(size_t successor) {
   image.header().degree = 0;
   neighbors_.clear();
   for (const uint32_t kept :
-       pruner_.prune(from_new_, 1, index_.shape().max_degree * TUNE(IDEG, 1.0), index_.meta().alpha)) {
+       pruner_.prune(from_new_, 1, index_.shape().max_degree, index_.meta().alpha)) {
     const Candidate& target = candidates_[order_[kept]];
     index_.codec().set_edge(image, image.degree(), target.id, from_new_[kept], target.squared_norm);
     neighbors_.push_back(target.id);

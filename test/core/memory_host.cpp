@@ -290,7 +290,7 @@ std::vector<CoreRow> MemoryHost::search(const Vector& query, size_t limit, const
   const std::unique_ptr<CoreScan, void (*)(CoreScan*)> owner(scan, core_scan_free);
   const size_t expected = how.hint == 0 && how.order == CORE_ORDER_RELAXED ? limit : how.hint;
   const CoreQuery request{data_or_null(query), how.order, expected,
-                          how.pool, 8, how.resume, how.memory_bytes};
+                          how.pool, 8, how.resume, how.memory_bytes, 0};
   check(core_scan_start(scan, &request));
 
   const CoreRow last_in_snapshot = table_.size();
