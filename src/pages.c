@@ -65,7 +65,8 @@ pin_page(DiskannPages *pages, BlockNumber block)
 		return ReadBuffer(index, block);
 
 	/* A pin by hint would escape VACUUM's cost accounting. */
-	if (!VacuumCostActive && (buffer = diskann_pin_hinted(index, block)) != InvalidBuffer)
+	buffer = VacuumCostActive ? InvalidBuffer : diskann_pin_hinted(index, block);
+	if (buffer != InvalidBuffer)
 		return buffer;
 
 	buffer = diskann_claim_read(block);

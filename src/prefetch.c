@@ -48,6 +48,21 @@ start_reads(Relation index, const BlockNumber *blocks, int count, bool sequentia
 		PrefetchBuffer(index, MAIN_FORKNUM, blocks[i]);
 }
 
+static bool
+is_requested(BlockNumber block)
+{
+	return requested[block % REQUEST_SLOTS] == block + 1;
+}
+
+/* A block that is still being read may be in the mapping table already. */
+static bool
+is_absent(Relation index, BlockNumber block)
+{
+	if (diskann_hint_holds(index, block))
+		return false;
+	return is_requested(block) || !diskann_refresh_hint(index, block);
+}
+
 void
 diskann_prefetch(Relation index, const BlockNumber *blocks, int count, bool sequential,
 				 BufferAccessStrategy strategy, bool *missed)
@@ -59,20 +74,17 @@ diskann_prefetch(Relation index, const BlockNumber *blocks, int count, bool sequ
 	for (int i = 0; i < count; i++)
 	{
 		BlockNumber block = blocks[i];
-		BlockNumber *request = &requested[block % REQUEST_SLOTS];
 
 		if (RelationUsesLocalBuffers(index))
-			missed[i] = !BufferIsValid(PrefetchBuffer(index, MAIN_FORKNUM, block).recent_buffer);
-		else if (diskann_hint_holds(index, block))
-			missed[i] = false;
-		else if (reading && *request == block + 1)
-			missed[i] = true;
-		else if (diskann_refresh_hint(index, block))
-			missed[i] = false;
-		else
 		{
-			missed[i] = reading = true;
-			*request = block + 1;
+			missed[i] = !BufferIsValid(PrefetchBuffer(index, MAIN_FORKNUM, block).recent_buffer);
+			continue;
+		}
+		missed[i] = is_absent(index, block);
+		if (missed[i] && !is_requested(block))
+		{
+			reading = true;
+			requested[block % REQUEST_SLOTS] = block + 1;
 			absent[absent_count++] = block;
 		}
 	}
