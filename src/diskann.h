@@ -89,6 +89,11 @@ extern void diskann_close_index(Relation index, Relation table, LOCKMODE lock_mo
 /* The result of an SQL function that has OUT parameters. */
 extern Datum diskann_result_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls, int count);
 
+/* recall.c */
+
+/* The row that diskann_recall is using as a query, whose edges would flatter the search, or 0. */
+extern CoreRow diskann_held_out_row;
+
 /* The access method's callbacks */
 
 extern IndexBuildResult *diskann_build(Relation table, Relation index, IndexInfo *index_info);
