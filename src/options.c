@@ -22,7 +22,7 @@ typedef struct IndexOptions
 	bool update_combining;
 } IndexOptions;
 
-static const IndexOptions defaults = {.l_value_ib = 100, .product_quantized = true, .alpha = 1.2};
+static const IndexOptions defaults = {.l_value_ib = 100, .alpha = 1.2};
 
 static relopt_kind option_kind;
 
