@@ -45,6 +45,12 @@ typedef struct Experiment
 	uint64 neighbor_count; /* over all samples */
 } Experiment;
 
+/*
+ * While a search runs: the row that is its query. That row's edges lead straight to the answer,
+ * which no query from outside the table enjoys, so the scan must not follow them.
+ */
+CoreRow diskann_held_out_row = 0;
+
 /* While a search is planned: its table, and the one index that the planner may see, if any. */
 static Oid planned_table = InvalidOid;
 static Oid offered_index = InvalidOid;
@@ -210,14 +216,24 @@ plan_search(const Experiment *experiment, bool through_index)
 static double *
 run_search(SPIPlanPtr search, Sample *sample, uint64 *count, instr_time *elapsed)
 {
-	instr_time start;
-	instr_time end;
 	double *distances;
 
-	INSTR_TIME_SET_CURRENT(start);
-	expect_rows(SPI_execute_plan(search, sample->arguments, NULL, true, 0));
-	INSTR_TIME_SET_CURRENT(end);
-	INSTR_TIME_ACCUM_DIFF(*elapsed, end, start);
+	diskann_held_out_row = diskann_row_from_tid(DatumGetItemPointer(sample->arguments[1]));
+	PG_TRY();
+	{
+		instr_time start;
+		instr_time end;
+
+		INSTR_TIME_SET_CURRENT(start);
+		expect_rows(SPI_execute_plan(search, sample->arguments, NULL, true, 0));
+		INSTR_TIME_SET_CURRENT(end);
+		INSTR_TIME_ACCUM_DIFF(*elapsed, end, start);
+	}
+	PG_FINALLY();
+	{
+		diskann_held_out_row = 0;
+	}
+	PG_END_TRY();
 
 	distances = palloc_array(double, SPI_processed);
 	*count = 0;

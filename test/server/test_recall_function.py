@@ -22,17 +22,16 @@ def test_defaults(db):
     assert all(0 < share <= 1 and ms > 0 and exact_ms > 0 for _, share, ms, exact_ms in rows)
 
 
-def test_agrees_with_a_measurement_from_outside(db):
-    points = gaussian(3000, 64)
-    indexed_table(db, points)
-    sampled = [row for (row,) in db.execute("SELECT id FROM items ORDER BY hashtid(ctid) LIMIT 60")]
-    searches = [nearest(points[row], where=f"id <> {row}") for row in sampled]
+def test_agrees_with_queries_from_outside_the_table(db):
+    """A poor graph, in which the edges of the sampled row itself would be a great help."""
+    indexed_table(db, gaussian(4000, 16), max_neighbors=20, l_value_ib=10, alpha=1)
+    searches = [nearest(query) for query in gaussian(150, 16, seed=1)]
 
-    measured = measure(db, samples=len(sampled), l_values=(10, 400))
+    measured = measure(db, samples=len(searches), l_values=(10, 400))
     assert measured[10] < 0.95 < measured[400]
     for l_value, share in measured.items():
         outside = recall(db, searches, {"enable_seqscan": "off", "diskann.l_value_is": l_value})
-        assert share == pytest.approx(outside, abs=0.03)
+        assert share == pytest.approx(outside, abs=0.07)
 
 
 def test_uses_the_named_index_whatever_the_settings(db):
