@@ -7,6 +7,7 @@
 #include "access/genam.h"
 #include "access/relscan.h"
 #include "access/xloginsert.h"
+#include "commands/explain.h"
 #include "commands/vacuum.h"
 #include "common/relpath.h"
 #include "miscadmin.h"
@@ -21,6 +22,11 @@
 
 #if PG_VERSION_NUM < 160000
 #error "pgdisk needs PostgreSQL 16 or later"
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
 #endif
 
 #define HAVE_ASYNC_IO (PG_VERSION_NUM >= 180000)
@@ -175,7 +181,7 @@ compat_writer_finish(CompatPageWriter *writer)
 #define COMPAT_EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count
 #define COMPAT_EXECUTOR_RUN_ARGUMENTS query, direction, count
 #else
-#define COMPAT_EXECUTOR_RUN_PARAMETERS \
+#define COMPAT_EXECUTOR_RUN_PARAMETERS                                                             \
 	QueryDesc *query, ScanDirection direction, uint64 count, bool execute_once
 #define COMPAT_EXECUTOR_RUN_ARGUMENTS query, direction, count, execute_once
 #endif

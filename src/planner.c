@@ -11,6 +11,7 @@
 
 #include "compat.h"
 #include "diskann.h"
+#include "fallback.h"
 #include "planner.h"
 #include "scan_order.h"
 
@@ -132,11 +133,15 @@ keep_first_key(IndexPath *scan)
  * a LIMIT. Makes it offer its fast-starting paths too. The choice stays with the outer query.
  */
 static void
-keep_fast_starts_for_outer_query(PlannerInfo *root)
+keep_fast_starts_for_outer_query(PlannerInfo *root, RelOptInfo *rel)
 {
-	if (root->tuple_fraction <= 0 && root->parent_root != NULL &&
-		root->parent_root->tuple_fraction > 0)
-		root->tuple_fraction = LIKELY_FETCH;
+	if (root->tuple_fraction > 0 || root->parent_root == NULL ||
+		root->parent_root->tuple_fraction <= 0)
+		return;
+
+	root->tuple_fraction = LIKELY_FETCH;
+	for (; rel != NULL; rel = rel->parent)
+		rel->consider_startup = true;
 }
 
 static void
@@ -165,7 +170,7 @@ set_rel_pathlist(PlannerInfo *root, RelOptInfo *rel, Index table, RangeTblEntry 
 	if (index != NULL)
 	{
 		diskann_price_rival_scans(rel, index);
-		keep_fast_starts_for_outer_query(root);
+		keep_fast_starts_for_outer_query(root, rel);
 	}
 }
 
@@ -203,6 +208,9 @@ weigh_ordered_paths(PlannerInfo *root, RelOptInfo *rel)
 		return;
 
 	diskann_price_ordered_paths(root, rel, scans);
+
+	/* Keeps the best plan for all rows at hand, to fall back on, even if it leaves the list. */
+	set_cheapest(rel);
 	if (root->tuple_fraction > 0 && root->tuple_fraction < 1)
 		choose_for_likely_rows(root, rel);
 }
@@ -217,7 +225,7 @@ create_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input
 	if (stage == UPPERREL_ORDERED)
 		weigh_ordered_paths(root, output_rel);
 	else if (stage == UPPERREL_FINAL && root->parse->limitCount != NULL)
-		diskann_replan_limits(root, output_rel, extra);
+		diskann_replan_limits(root, input_rel, output_rel, extra);
 }
 
 void
@@ -227,5 +235,6 @@ diskann_install_planner_hooks(void)
 	set_rel_pathlist_hook = set_rel_pathlist;
 	next_create_upper_paths = create_upper_paths_hook;
 	create_upper_paths_hook = create_upper_paths;
+	diskann_register_fallback();
 	diskann_install_executor_hook();
 }

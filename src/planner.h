@@ -17,7 +17,7 @@ extern List *diskann_streamed_scans(Path *path, DiskannRowFlow weakest_flow);
 
 /* Whether this query level's LIMIT can take rows that are only nearly sorted, and sort them. */
 extern bool diskann_limit_can_sort(PlannerInfo *root);
-extern void diskann_replan_limits(PlannerInfo *root, RelOptInfo *final_rel,
+extern void diskann_replan_limits(PlannerInfo *root, RelOptInfo *input_rel, RelOptInfo *final_rel,
 								  const FinalPathExtraData *estimates);
 
 /* cost.c */

@@ -17,7 +17,11 @@
 #include "utils/fmgroids.h"
 
 #include "compat.h"
+#include "fallback.h"
 #include "planner.h"
+
+/* A filter that passes this share of the rows cannot make a search read many. */
+#define UNFILTERED_SHARE 0.95
 
 static bool
 can_evaluate_twice(Node *expression)
@@ -74,10 +78,20 @@ offset_plus_count(PlannerInfo *root, const LimitPath *limit)
 		root, bigint_call(F_INT8PL, capped_term(limit->limitCount), (Node *) offset));
 }
 
-/* Returns the first offset + count rows of the Limit's input, sorted. */
+/* The first offset + count rows of a path. */
 static Path *
-sort_first_rows(PlannerInfo *root, RelOptInfo *rel, const LimitPath *limit, int64 row_estimate)
+first_rows(PlannerInfo *root, const LimitPath *limit, Path *path, int64 row_estimate)
 {
+	return (Path *) create_limit_path(root, limit->path.parent, path, NULL,
+									  offset_plus_count(root, limit), LIMIT_OPTION_COUNT, 0,
+									  row_estimate);
+}
+
+/* Those of the Limit's input, sorted. */
+static Path *
+sort_first_rows(PlannerInfo *root, const LimitPath *limit, int64 row_estimate)
+{
+	RelOptInfo *rel = limit->path.parent;
 	Path *path = limit->subpath;
 	PathTarget *target = path->pathtarget;
 
@@ -86,11 +100,13 @@ sort_first_rows(PlannerInfo *root, RelOptInfo *rel, const LimitPath *limit, int6
 		IsA(path, ProjectionPath) && contain_volatile_functions((Node *) target->exprs);
 
 	if (project_last)
-		path =
-			(Path *) create_projection_path(root, path->parent, ((ProjectionPath *) path)->subpath,
-											root->upper_targets[UPPERREL_DISTINCT]);
-	path = (Path *) create_limit_path(root, rel, path, NULL, offset_plus_count(root, limit),
-									  LIMIT_OPTION_COUNT, 0, row_estimate);
+	{
+		PathTarget *sort_input = root->upper_targets[UPPERREL_DISTINCT];
+
+		path = (Path *) create_projection_path(root, path->parent,
+											   ((ProjectionPath *) path)->subpath, sort_input);
+	}
+	path = first_rows(root, limit, path, row_estimate);
 	path = compat_create_required_sort_path(root, rel, path, root->sort_pathkeys);
 	if (project_last)
 		path = (Path *) create_projection_path(root, rel, path, target);
@@ -105,9 +121,42 @@ sort_first_rows(PlannerInfo *root, RelOptInfo *rel, const LimitPath *limit, int6
 	return path;
 }
 
+/* An abandoned search must leave no trace, and a subquery's path makes only one plan. */
+static bool
+can_plan_twice(PlannerInfo *root)
+{
+	for (int table = 1; table < root->simple_rel_array_size; table++)
+	{
+		const RelOptInfo *rel = root->simple_rel_array[table];
+
+		if (rel != NULL && (rel->subroot != NULL || rel->fdwroutine != NULL))
+			return false;
+	}
+	return root->parse->rowMarks == NIL && !contain_volatile_functions((Node *) root->parse);
+}
+
+/* The rows that the scans may read before the exact path takes over, or 0 if it never should. */
+static double
+fallback_budget(PlannerInfo *root, const Path *search, List *scans, Path *exact, int64 rows_wanted)
+{
+	double indexed_rows = 0;
+	double expected_rows;
+	ListCell *cell;
+
+	foreach(cell, scans)
+		indexed_rows += lfirst_node(IndexPath, cell)->indexinfo->tuples;
+	if (search->rows >= indexed_rows * UNFILTERED_SHARE || exact == NULL ||
+		exact->total_cost >= search->total_cost ||
+		diskann_streamed_scans(exact, DISKANN_FLOW_NEEDS_ORDER) != NIL || !can_plan_twice(root))
+		return 0;
+
+	/* Where the two plans cost much the same, chance alone should not make us run both. */
+	expected_rows = indexed_rows * rows_wanted / search->rows;
+	return Max(indexed_rows * exact->total_cost / search->total_cost, 2 * expected_rows);
+}
+
 static Path *
-replan_limit(PlannerInfo *root, RelOptInfo *rel, LimitPath *limit,
-			 const FinalPathExtraData *estimates)
+replan_limit(PlannerInfo *root, LimitPath *limit, Path *exact, const FinalPathExtraData *estimates)
 {
 	/*
 	 * The path for an unknown count has been chosen already. Pricing it for one row lets a
@@ -115,18 +164,29 @@ replan_limit(PlannerInfo *root, RelOptInfo *rel, LimitPath *limit,
 	 */
 	int64 count = estimates->count_est < 0 ? 1 : estimates->count_est;
 	int64 offset = Max(estimates->offset_est, 0);
+	RelOptInfo *rel = limit->path.parent;
 	Path *input = limit->subpath;
+	List *scans = diskann_streamed_scans(input, DISKANN_FLOW_TOLERANT);
 
-	if (count > 0 && diskann_limit_can_sort(root) &&
-		diskann_streamed_scans(input, DISKANN_FLOW_TOLERANT) != NIL)
-		input = sort_first_rows(root, rel, limit, count + Min(offset, PG_INT64_MAX - count));
+	if (count > 0 && scans != NIL && diskann_limit_can_sort(root))
+	{
+		int64 rows = count + Min(offset, PG_INT64_MAX - count);
+		double budget = fallback_budget(root, input, scans, exact, rows);
+
+		input = sort_first_rows(root, limit, rows);
+		if (budget > 0)
+			input = diskann_create_fallback_path(rel, input, first_rows(root, limit, exact, rows),
+												 budget);
+	}
 	return (Path *) create_limit_path(root, rel, input, limit->limitOffset, limit->limitCount,
 									  limit->limitOption, offset, count);
 }
 
 void
-diskann_replan_limits(PlannerInfo *root, RelOptInfo *final_rel, const FinalPathExtraData *estimates)
+diskann_replan_limits(PlannerInfo *root, RelOptInfo *input_rel, RelOptInfo *final_rel,
+					  const FinalPathExtraData *estimates)
 {
+	Path *exact = root->sort_pathkeys != NIL ? input_rel->cheapest_total_path : NULL;
 	List *replanned = NIL;
 	ListCell *cell;
 
@@ -137,7 +197,7 @@ diskann_replan_limits(PlannerInfo *root, RelOptInfo *final_rel, const FinalPathE
 		if (IsA(limit, LimitPath) &&
 			diskann_streamed_scans(limit->subpath, DISKANN_FLOW_NEEDS_ORDER) != NIL)
 		{
-			replanned = lappend(replanned, replan_limit(root, final_rel, limit, estimates));
+			replanned = lappend(replanned, replan_limit(root, limit, exact, estimates));
 			final_rel->pathlist = foreach_delete_current(final_rel->pathlist, cell);
 		}
 	}

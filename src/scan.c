@@ -201,6 +201,7 @@ start_search(DiskannScan *state)
 	CoreQuery query = {
 		.pool = diskann_l_value_is,
 		.beam_width = diskann_beam_width,
+		.held_out = diskann_held_out_row,
 		.memory_bytes = (size_t) half_of_work_mem() * 1024,
 	};
 
@@ -227,6 +228,8 @@ diskann_get_tuple(IndexScanDesc scan, ScanDirection direction)
 	Assert(ScanDirectionIsForward(direction));
 	if (!state->started)
 		start_search(state);
+	if (diskann_scan_abandoned(scan))
+		return false;
 
 	previous_used = diskann_previous_row_used(scan);
 	diskann_check_core(scan->indexRelation, core_scan_next(state->core, previous_used, &row));

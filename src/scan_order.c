@@ -20,6 +20,7 @@
 
 #include "compat.h"
 #include "diskann.h"
+#include "fallback.h"
 #include "holdback.h"
 #include "node_wrapper.h"
 #include "row_flow.h"
@@ -35,8 +36,9 @@ typedef struct Demand
 
 	IndexScanState *scan;
 	CoreOrder order;
-	LimitState *limit; /* the nearest that counts rows; NULL under a cursor alone */
-	uint64 fetch_size; /* of that cursor */
+	LimitState *limit;     /* the nearest that counts rows; NULL under a cursor alone */
+	uint64 fetch_size;     /* of that cursor */
+	DiskannBudget *budget; /* NULL if there is no plan to fall back on */
 
 	bool started;          /* in the current run of the Limit's input */
 	uint64 dropped_before; /* the scan's count of dropped rows when it started */
@@ -127,6 +129,17 @@ diskann_previous_row_used(IndexScanDesc scan)
 	used = demand->row_used;
 	demand->row_used = false;
 	return used;
+}
+
+bool
+diskann_scan_abandoned(IndexScanDesc scan)
+{
+	Demand *demand = find_demand(scan);
+
+	if (demand == NULL || demand->budget == NULL)
+		return false;
+	demand->budget->exceeded = --demand->budget->rows_left < 0;
+	return demand->budget->exceeded;
 }
 
 static TupleTableSlot *
@@ -238,12 +251,12 @@ gives_cursor_position(const Lineage *limit, bool tolerant_input)
 }
 
 static Demand *
-add_demand(const Lineage *scan, PlanState *witness, CoreOrder order)
+add_demand(const Lineage *scan, PlanState *witness)
 {
 	Demand *demand = palloc0(sizeof(Demand));
 
 	demand->scan = castNode(IndexScanState, scan->node);
-	demand->order = order;
+	demand->order = CORE_ORDER_STRICT;
 	demand->fetch_size = scan->reader->fetch_size;
 	diskann_wrap_node(&demands, &demand->witness, witness, next_witnessed_row);
 	return demand;
@@ -258,18 +271,24 @@ classify_scan(const Lineage *scan)
 	if (stream.end == NULL)
 	{
 		if (scan->reader->may_stop_early && tolerant)
-			add_demand(scan, stream.witness, CORE_ORDER_STRICT);
+			add_demand(scan, stream.witness);
 	}
 	else if (counts_rows(stream.end->node))
 	{
-		LimitState *limit = castNode(LimitState, stream.end->node);
-		bool relaxed = tolerant && takes_rows_in_any_order(stream.end);
+		Demand *demand = add_demand(scan, stream.witness);
 
-		add_demand(scan, stream.witness, relaxed ? CORE_ORDER_RELAXED : CORE_ORDER_STRICT)->limit =
-			limit;
-		if (!relaxed && diskann_iterative_search != DISKANN_ITERATIVE_OFF &&
-			!gives_cursor_position(stream.end, tolerant))
-			diskann_hold_back(limit, needs_rerun);
+		demand->limit = castNode(LimitState, stream.end->node);
+		if (tolerant && takes_rows_in_any_order(stream.end))
+		{
+			const Lineage *sort = stream.end->parent;
+
+			demand->order = CORE_ORDER_RELAXED;
+			if (sort->parent != NULL)
+				demand->budget = diskann_budget_of(sort->parent->node);
+		}
+		else if (diskann_iterative_search != DISKANN_ITERATIVE_OFF &&
+				 !gives_cursor_position(stream.end, tolerant))
+			diskann_hold_back(demand->limit, needs_rerun);
 	}
 }
 

@@ -23,4 +23,7 @@ extern void diskann_scan_demand(IndexScanDesc scan, CoreOrder *order, uint64 *ex
  */
 extern bool diskann_previous_row_used(IndexScanDesc scan);
 
+/* To be called once at each amgettuple. True if the scan must end, as another plan takes over. */
+extern bool diskann_scan_abandoned(IndexScanDesc scan);
+
 #endif
