@@ -11,7 +11,7 @@ namespace pgdisk {
 namespace {
 
 // A smaller table says too little about the rows to come.
-constexpr uint32_t kLeastNodesToTrain = 10'000;
+constexpr uint32_t kLeastNodesToTrain = 1000;
 constexpr size_t kUsualTrainingSamples = 4096;
 constexpr size_t kLeastTrainingSamples = 256;
 // Training cannot be interrupted, and 16 centroids a chunk gain nothing from more.
