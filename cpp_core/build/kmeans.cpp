@@ -2,18 +2,13 @@
 
 #include <algorithm>
 
-#include "base/tuning.h"
+#include "graph/trimmed_mean.h"
 
 namespace pgdisk {
 
-void accumulate(const Codec& codec, Record point, float weight, float* sum, float* scratch) {
-  codec.decode(point, scratch);
-  simd::subtract(sum, -weight, scratch, codec.dims(), sum);
-}
-
 KMeans::KMeans(const Codec& codec, const Points& points, std::span<const uint32_t> sample, size_t k)
     : codec_(codec), k_(k), centroids_(k * codec.dims()) {
-  const int kRounds = TUNE(ROUNDS, 4);
+  constexpr int kRounds = 4;
   const size_t dims = codec.dims();
   for (size_t i = 0; i < k; ++i) codec.decode(points[sample[i]], centroid(i));
   // A member, not the mean, which one outlier could drag far from all the others.
@@ -21,17 +16,12 @@ KMeans::KMeans(const Codec& codec, const Points& points, std::span<const uint32_
   pack();
 
   std::vector<uint8_t> labels(sample.size());
-  std::vector<float> scratch(dims);
   for (int round = 0; round < kRounds; ++round) {
     assign(points, sample, labels.data());
-    std::vector<float> sizes(k);
-    for (const uint8_t label : labels) ++sizes[label];
+    std::vector<std::vector<Record>> members(k);
+    for (size_t i = 0; i < sample.size(); ++i) members[labels[i]].push_back(points[sample[i]]);
     for (size_t i = 0; i < k; ++i) {
-      if (sizes[i] > 0) std::fill_n(centroid(i), dims, 0.0F);
-    }
-    for (size_t i = 0; i < sample.size(); ++i) {
-      accumulate(codec, points[sample[i]], 1 / sizes[labels[i]], centroid(labels[i]),
-                 scratch.data());
+      if (!members[i].empty()) trimmed_mean(codec, members[i], centroid(i));
     }
     pack();
   }

@@ -33,7 +33,4 @@ class KMeans {
   Panel panel_;
 };
 
-// sum += weight * the point's vector
-void accumulate(const Codec& codec, Record point, float weight, float* sum, float* scratch);
-
 }  // namespace pgdisk

@@ -7,6 +7,7 @@
 #include "base/failure.h"
 #include "build/kmeans.h"
 #include "build/list_chain.h"
+#include "graph/trimmed_mean.h"
 
 namespace pgdisk {
 namespace {
@@ -94,10 +95,9 @@ void Subtree::add_leaf(const Codec& codec, std::span<uint32_t> members) {
   const size_t dims = codec.dims();
   Leaf& leaf = leaves_.emplace_back(members.size(), std::vector<float>(dims), Panel());
   std::vector<float> scratch(dims);
-  for (const uint32_t member : members) {
-    accumulate(codec, points_[member], 1.0F / static_cast<float>(members.size()),
-               leaf.centroid.data(), scratch.data());
-  }
+  std::vector<Record> records;
+  for (const uint32_t member : members) records.push_back(points_[member]);
+  trimmed_mean(codec, records, leaf.centroid.data());
   Offsets offsets(dims);
   for (const uint32_t member : members) {
     offsets.add(scratch.data(), codec.subtract(leaf.centroid.data(), points_[member], scratch.data()));

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/tuning.h"
+#include "graph/trimmed_mean.h"
 
 namespace pgdisk {
 namespace {
@@ -61,11 +62,7 @@ void fill_hub(const Codec& codec, std::span<const Record> entries, MutableRecord
   const size_t dims = codec.dims();
   std::vector<float> mean(dims);
   std::vector<float> point(dims);
-  for (const Record entry : entries) {
-    codec.decode(entry, point.data());
-    simd::subtract(mean.data(), -1.0F / static_cast<float>(entries.size()), point.data(), dims,
-                   mean.data());
-  }
+  trimmed_mean(codec, entries, mean.data());
   codec.store(mean.data(), hub, point.data());
 
   hub.header().degree = 0;

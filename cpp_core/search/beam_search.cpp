@@ -26,6 +26,13 @@ void Pool::offer(float score) {
   std::ranges::push_heap(heap_);
 }
 
+BeamSearch::BeamSearch(RecordStore& store, Scorer& scorer)
+    : store_(store), scorer_(scorer), promising_(store.shape().max_degree) {
+  constexpr size_t kUsualCandidates = 2048;
+  frontier_.reserve(kUsualCandidates);
+  deferred_.reserve(kUsualCandidates);
+}
+
 void BeamSearch::start(const Settings& settings) {
   settings_ = settings;
   frontier_.clear();
@@ -88,6 +95,10 @@ void BeamSearch::raise_bound(float bound) {
   if (frontier_.size() > before) std::ranges::make_heap(frontier_, std::greater());
 }
 
+void BeamSearch::touch(Id id) {
+  if (std::exchange(touched_[id % touched_.size()], id) != id) store_.touch(id);
+}
+
 void BeamSearch::fill_beam(float bound) {
   const Ranked limit(bound, 0);
   while (beam_.size() < width_) {
@@ -102,7 +113,7 @@ void BeamSearch::fill_beam(float bound) {
     if (count == 0) return;
 
     std::array<bool, CORE_MAX_BEAM_WIDTH> missed;
-    for (size_t i = 0; i < count; ++i) store_.touch(ids[i]);
+    for (size_t i = 0; i < count; ++i) touch(ids[i]);
     store_.prefetch({ids.data(), count}, missed.data());
     for (size_t i = 0; i < count; ++i) {
       beam_.push_back({ids[i], missed[i]});
@@ -118,7 +129,10 @@ void BeamSearch::fill_beam(float bound) {
 bool BeamSearch::step(float bound, Visit visit) {
   fill_beam(bound);
   if (beam_.empty()) return false;
-  if (TUNE(PEEK, 1) && !frontier_.empty()) store_.touch(frontier_.front().tag());
+  // The runners-up are likely to be next, and their cache misses can overlap.
+  for (size_t i = 0; i < std::min<size_t>(frontier_.size(), TUNE(PEEK, 1)); ++i) {
+    if (frontier_[i] < Ranked(bound, 0) && !claimed_.contains(frontier_[i].tag())) touch(frontier_[i].tag());
+  }
 
   // Records already in memory go first: they may improve the choice of the next reads.
   auto next = std::ranges::find(beam_, false, &Read::missed);
@@ -138,6 +152,33 @@ bool BeamSearch::step(float bound, Visit visit) {
   return true;
 }
 
+// Which way an edge goes is close to a coin toss, so the first two loops do not branch on it.
+void BeamSearch::queue_edges(std::span<const Ranked> edges, float bound, Id from) {
+  const Ranked limit(bound, 0);
+  Ranked* const promising = promising_.data();
+  size_t count = 0;
+  Id highest = 0;
+  const size_t deferred_before = settings_.resumable ? deferred_.size() : 0;
+  deferred_.resize(deferred_before + edges.size());
+  Ranked* deferred = deferred_.data() + deferred_before;
+  for (const Ranked edge : edges) {
+    highest = std::max(highest, edge.tag());
+    promising[count] = *deferred = edge;
+    const size_t is_promising = edge.bits() < limit.bits() ? 1 : 0;
+    count += is_promising;
+    deferred += 1 - is_promising;
+  }
+  deferred_.resize(settings_.resumable ? deferred - deferred_.data() : 0);
+  store_.check_reference(highest, from);
+
+  size_t unclaimed = 0;
+  for (size_t i = 0; i < count; ++i) {
+    promising[unclaimed] = promising[i];
+    unclaimed += claimed_.contains(promising[i].tag()) ? 0 : 1;
+  }
+  for (size_t i = 0; i < unclaimed; ++i) push(promising[i]);
+}
+
 void BeamSearch::expand(Read read, float bound, Visit visit) {
   const LockedRecord locked = store_.read(read.id);
   const Record record = locked.record;
@@ -150,22 +191,7 @@ void BeamSearch::expand(Read read, float bound, Visit visit) {
   }
 
   if (record.is_in_graph()) {
-    const Ranked limit(bound, 0);
-    const std::span<const Ranked> edges =
-        scorer_.rank_edges(record, settings_.optimism, settings_.caution);
-    Id highest = 0;
-    size_t deferred = deferred_.size();
-    deferred_.resize(deferred + edges.size());
-    for (const Ranked edge : edges) {
-      highest = std::max(highest, edge.tag());
-      if (edge >= limit) {
-        deferred_[deferred++] = edge;
-      } else if (!claimed_.contains(edge.tag())) {
-        push(edge);
-      }
-    }
-    deferred_.resize(settings_.resumable ? deferred : 0);
-    store_.check_reference(highest, read.id);
+    queue_edges(scorer_.rank_edges(record, settings_.optimism, settings_.caution), bound, read.id);
   }
 
   // DiskANN++: the page cost a read, and its other records are near this one.

@@ -1,6 +1,7 @@
 // DiskANN's beam search, one record at a time. The caller decides when it has seen enough.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -40,7 +41,7 @@ class BeamSearch {
   // Gets each record locked. One with a vector has just been scored, by the search's Scorer.
   using Visit = FunctionRef<void(Record, Score)>;
 
-  BeamSearch(RecordStore& store, Scorer& scorer) : store_(store), scorer_(scorer) {}
+  BeamSearch(RecordStore& store, Scorer& scorer);
 
   // Forgets the last search and queues the entry points nearest the Scorer's point.
   void start(const Settings& settings);
@@ -73,7 +74,9 @@ class BeamSearch {
     bool missed;
   };
 
+  void touch(Id id);
   void fill_beam(float bound);
+  void queue_edges(std::span<const Ranked> edges, float bound, Id from);
   void push(Ranked candidate);
   void expand(Read read, float bound, Visit visit);
   void trim(std::vector<Ranked>& candidates) const;
@@ -85,9 +88,11 @@ class BeamSearch {
   // A node is queued by every parent that finds it, since each gives an independent estimate.
   std::vector<Ranked> frontier_;  // a min-heap
   std::vector<Ranked> deferred_;
+  std::vector<Ranked> promising_;
   std::vector<Ranked> entries_;
   IdTable claimed_;
   std::vector<Read> beam_;  // oldest first
+  std::array<Id, 64> touched_{};  // lately
   size_t width_ = 1;
   uint64_t hops_ = 0;
   uint64_t misses_ = 0;
