@@ -1,0 +1,283 @@
+"""The result contract (docs/contract.md), for the shapes of query that people write.
+
+Most tests use a poor graph, in which searches often find a row late. That is what would make a
+result short or unsorted.
+"""
+
+import numpy as np
+import psycopg
+import pytest
+
+from exact import FORBID_INDEX, FORCE_INDEX, fetch, nearest, recall, sort_key, uses_diskann
+from tables import copy_rows, create_index, create_table, indexed_table, scalar
+from vectors import as_text, gaussian, literal
+
+ROWS = 3000
+POINTS = gaussian(ROWS, 24)
+QUERIES = gaussian(4, 24, seed=1)
+DISTANCE = f"v <-> {literal(QUERIES[0])}"
+POOR_GRAPH = {"max_neighbors": 20, "l_value_ib": 10}
+FORCE_STREAMING = FORCE_INDEX | {"enable_sort": "off", "enable_hashagg": "off"}
+
+
+@pytest.fixture
+def items(db):
+    indexed_table(db, POINTS, **POOR_GRAPH)
+    db.execute("CREATE TABLE wanted AS SELECT id FROM items WHERE id % 3 = 0")
+    db.execute("CREATE INDEX ON wanted (id); ANALYZE wanted")
+    return db
+
+
+def force_index(db):
+    for name, value in FORCE_STREAMING.items():
+        db.execute(f"SET {name} = {value}")
+
+
+def assert_sorted(rows):
+    keys = [sort_key(row[1]) for row in rows]
+    assert keys == sorted(keys)
+
+
+def last_scan(db):
+    return scalar(db, "SELECT to_jsonb(s) FROM diskann_last_scan() s")
+
+
+# In each, {d} is the distance, and the LIMIT exceeds the number of matching rows.
+BOUNDED_SHAPES = {
+    "filter": "SELECT id, {d} FROM items WHERE id % 3 = 0 ORDER BY 2 LIMIT 2000",
+    "join": "SELECT id, {d} FROM items JOIN wanted USING (id) ORDER BY 2 LIMIT 2000",
+    "semi_join": "SELECT id, {d} FROM items WHERE id IN (TABLE wanted) ORDER BY 2 LIMIT 2000",
+    "second_key": "SELECT id, {d} FROM items WHERE id % 3 = 0 ORDER BY 2, id LIMIT 2000",
+    "second_distance": "SELECT id, {d} FROM items ORDER BY 2, v <-> (SELECT v FROM items LIMIT 1)"
+    " LIMIT 4000",
+    "offset": "SELECT id, {d} FROM items ORDER BY 2 LIMIT 4000 OFFSET (SELECT 0)",
+    "ties": "SELECT id, {d} FROM items ORDER BY 2 FETCH FIRST 4000 ROWS WITH TIES",
+    "volatile_limit": "SELECT id, {d} FROM items ORDER BY 2 LIMIT 4000 + random()",
+    "locking": "SELECT id, {d} FROM items WHERE id % 3 = 0 ORDER BY 2 LIMIT 2000 FOR UPDATE",
+    "distinct": "SELECT DISTINCT ON (2) id, {d} FROM items ORDER BY 2, 1 LIMIT 4000",
+    "rank": "SELECT id, {d}, rank() OVER (ORDER BY {d}) FROM items ORDER BY 2 LIMIT 4000",
+    "set_returning": "SELECT id, {d}, generate_series(1, 2) FROM items ORDER BY 2 LIMIT 9000",
+    "outer_limit": "SELECT * FROM (SELECT id, {d} FROM items ORDER BY 2) s LIMIT 4000",
+    "outer_order": "SELECT * FROM (SELECT id, {d} FROM items ORDER BY 2) s ORDER BY 2 LIMIT 4000",
+    "outer_filter": "SELECT * FROM (SELECT id, {d} FROM items ORDER BY 2 OFFSET 0) s"
+    " WHERE id % 3 = 0 LIMIT 2000",
+    "outer_join": "SELECT s.* FROM (SELECT id, {d} FROM items ORDER BY 2) s"
+    " JOIN wanted USING (id) ORDER BY 2 LIMIT 2000",
+    "cte": "WITH s AS MATERIALIZED (SELECT id, {d} FROM items ORDER BY 2 LIMIT 4000) TABLE s",
+    "lateral": "SELECT s.* FROM generate_series(2, 4) n, LATERAL (SELECT id, {d},"
+    " row_number() OVER (ORDER BY {d}) > 0 FROM items WHERE id % n = 0 ORDER BY 2 LIMIT 2000) s",
+}
+
+
+def test_a_limit_above_the_matching_rows_gives_them_all(items, subtests):
+    for name, shape in BOUNDED_SHAPES.items():
+        with subtests.test(name):
+            for query in QUERIES[:2]:
+                sql = shape.format(d=f"v <-> {literal(query)}")
+                assert uses_diskann(items, sql, FORCE_STREAMING)
+                rows, truth = fetch(items, sql, FORCE_STREAMING), fetch(items, sql, FORBID_INDEX)
+                assert [row[1] for row in rows] == [row[1] for row in truth]
+                assert sorted(rows) == sorted(truth)
+
+
+def test_a_window_over_every_row_counts_every_row(items):
+    sql = f"SELECT count(*) OVER (ORDER BY {DISTANCE} ROWS BETWEEN CURRENT ROW AND UNBOUNDED"
+    sql += f" FOLLOWING) FROM items ORDER BY {DISTANCE} LIMIT 1"
+    assert uses_diskann(items, sql, FORCE_STREAMING)
+    assert fetch(items, sql, FORCE_STREAMING) == [(ROWS,)]
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "SELECT id, {d} FROM items ORDER BY 2",
+        "SELECT id, {d} FROM items ORDER BY 2 LIMIT ALL OFFSET 7",
+        "SELECT id, {d} FROM items ORDER BY 2 LIMIT (SELECT NULL::int) OFFSET 7",
+        "SELECT id, {d}, rank() OVER (ORDER BY {d}) FROM items ORDER BY 2 LIMIT (SELECT NULL::int)",
+        "SELECT ARRAY(SELECT {d} FROM items ORDER BY 1) LIMIT 1",
+        "SELECT array_agg(d) FROM (SELECT {d} AS d FROM items ORDER BY 1) s LIMIT 1",
+    ],
+)
+def test_an_unbounded_query_is_exact(items, shape):
+    sql = shape.format(d=DISTANCE)
+    assert uses_diskann(items, sql, FORCE_STREAMING)
+    rows, truth = fetch(items, sql, FORCE_STREAMING), fetch(items, sql, FORBID_INDEX)
+    assert [row[1:] or row for row in rows] == [row[1:] or row for row in truth]
+
+
+def test_loops_and_held_cursors_see_every_row(items):
+    force_index(items)
+    search = f"SELECT id FROM items ORDER BY {DISTANCE}"
+    items.execute(f"""
+        CREATE FUNCTION count_in_loop() RETURNS int LANGUAGE plpgsql AS $$
+        DECLARE n int := 0; r record;
+        BEGIN FOR r IN {search} LOOP n := n + 1; END LOOP; RETURN n; END $$""")
+    assert scalar(items, "SELECT count_in_loop()") == ROWS
+
+    with items.transaction():
+        items.execute(f"DECLARE held CURSOR WITH HOLD FOR {search}")
+        items.execute("FETCH 5 FROM held")
+        items.execute(f"DECLARE whole CURSOR FOR {search}")
+        assert len(items.execute("FETCH ALL FROM whole").fetchall()) == ROWS
+    assert len(items.execute("FETCH ALL FROM held").fetchall()) == ROWS - 5
+
+
+@pytest.mark.parametrize("scroll", ["NO SCROLL", "SCROLL"])
+def test_a_cursor_streams_in_order(items, scroll):
+    force_index(items)
+    with items.transaction():
+        items.execute(f"DECLARE c {scroll} CURSOR FOR SELECT id, {DISTANCE} FROM items ORDER BY 2")
+        rows = items.execute("FETCH 5 FROM c").fetchall()
+        assert last_scan(items)["sequential_passes"] == 0
+        rows += items.execute("FETCH 995 FROM c").fetchall()
+    assert len({row_id for row_id, _ in rows}) == 1000
+    assert_sorted(rows)
+
+
+def test_an_outer_limit_streams_in_order(items):
+    force_index(items)
+    sql = f"SELECT * FROM (SELECT id, {DISTANCE} FROM items ORDER BY 2) s LIMIT 10"
+    rows = items.execute(sql).fetchall()
+    assert len(rows) == 10
+    assert_sorted(rows)
+    assert last_scan(items)["sequential_passes"] == 0
+
+
+def test_limits_mean_what_they_do_without_the_index(items):
+    force_index(items)
+    items.execute("SET plan_cache_mode = force_generic_plan")
+    search = f"SELECT id, {DISTANCE} FROM items ORDER BY 2"
+    items.execute(f"PREPARE page (bigint, bigint) AS {search} LIMIT $1 OFFSET $2")
+    assert uses_diskann(items, "EXECUTE page (1, 1)")
+    most = 2**63 - 1
+    for count, offset, expected in [
+        (5, 3, 5),
+        (5, "NULL", 5),
+        ("NULL", 3, ROWS - 3),
+        (0, 3, 0),
+        (10, ROWS - 4, 4),
+        (most, 5, ROWS - 5),
+        (most, most, 0),
+    ]:
+        for sql in (f"EXECUTE page ({count}, {offset})", f"{search} LIMIT {count} OFFSET {offset}"):
+            rows = items.execute(sql).fetchall()
+            assert len(rows) == expected, sql
+            assert_sorted(rows)
+    for count, offset, clause in [(-1, 5, "LIMIT"), (5, -9, "OFFSET")]:
+        for sql in (f"EXECUTE page ({count}, {offset})", f"{search} LIMIT {count} OFFSET {offset}"):
+            with pytest.raises(psycopg.DataError, match=f"{clause} must not be negative"):
+                items.execute(sql)
+
+
+def test_a_limit_may_change_with_each_rescan(items):
+    sql = f"""SELECT n, count(*) FROM unnest('{{40, 1, 300, 7}}'::int[]) n,
+        LATERAL (SELECT id FROM items ORDER BY {DISTANCE} LIMIT n OFFSET n) s GROUP BY n"""
+    assert uses_diskann(items, sql, FORCE_INDEX)
+    assert sorted(fetch(items, sql, FORCE_INDEX)) == [(1, 1), (7, 7), (40, 40), (300, 300)]
+
+
+def test_volatile_expressions_run_once_and_in_order(items):
+    force_index(items)
+    items.execute("CREATE SEQUENCE counts START 200; CREATE SEQUENCE numbers")
+    sql = f"SELECT id FROM items ORDER BY {DISTANCE} LIMIT nextval('counts')"
+    assert len(items.execute(sql).fetchall()) == 200
+    assert scalar(items, "SELECT currval('counts')") == 200
+
+    sql = f"SELECT nextval('numbers') FROM items ORDER BY {DISTANCE} LIMIT 500"
+    assert uses_diskann(items, sql)
+    assert items.execute(sql).fetchall() == [(n,) for n in range(1, 501)]
+
+
+def test_ties_are_kept_and_broken(db):
+    points = POINTS.copy()
+    points[1000:1100] = QUERIES[0]
+    indexed_table(db, points)
+    search = f"SELECT id FROM items ORDER BY {DISTANCE}"
+    tied = fetch(db, f"{search} FETCH FIRST 5 ROWS WITH TIES", FORCE_STREAMING)
+    assert sorted(tied) == [(n,) for n in range(1000, 1100)]
+    broken = fetch(db, f"{search}, id DESC LIMIT 3 OFFSET 1", FORCE_STREAMING)
+    assert broken == [(1098,), (1097,), (1096,)]
+
+
+def test_locking_takes_only_the_rows_returned(items, connect):
+    sql = f"SELECT id FROM items ORDER BY {DISTANCE} LIMIT 20 FOR UPDATE SKIP LOCKED"
+    workers = [connect(autocommit=False) for _ in range(2)]
+    taken = set()
+    for worker in workers:
+        force_index(worker)
+        taken |= set(worker.execute(sql).fetchall())
+    free = set(items.execute("SELECT id FROM items FOR UPDATE SKIP LOCKED").fetchall())
+    assert len(taken) == 40
+    assert len(free) == ROWS - 40
+    assert not taken & free
+
+
+@pytest.mark.parametrize(
+    "tail", ["LIMIT 50 FOR UPDATE", "FOR UPDATE", "LIMIT 50 + 0 * random() FOR UPDATE"]
+)
+def test_current_of_names_the_row_that_was_fetched(items, tail):
+    force_index(items)
+    with items.transaction():
+        items.execute(f"DECLARE c CURSOR FOR SELECT id FROM items ORDER BY {DISTANCE} {tail}")
+        for _ in range(20):
+            fetched = scalar(items, "FETCH c")
+            assert scalar(items, "DELETE FROM items WHERE CURRENT OF c RETURNING id") == fetched
+
+
+def test_row_security_is_a_filter_like_any_other(items, database):
+    reader = f"{database}_reader"
+    items.execute(f"""
+        CREATE ROLE {reader}; GRANT SELECT ON items TO {reader};
+        ALTER TABLE items ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY few ON items USING (id % 20 = 0); SET ROLE {reader}""")
+    searches = [nearest(query, 200) for query in QUERIES]
+    assert uses_diskann(items, searches[0], FORCE_INDEX)
+    assert recall(items, searches) == 1
+
+
+@pytest.mark.parametrize("limit", ["LIMIT 10", "FETCH FIRST 10 ROWS WITH TIES"])
+def test_parallel_workers_search_as_the_leader_does(items, limit):
+    sql = f"SELECT id, {DISTANCE} FROM items ORDER BY 2 {limit}"
+    in_worker = FORCE_INDEX | {"debug_parallel_query": "on"}
+    assert fetch(items, sql, in_worker) == fetch(items, sql, FORCE_INDEX)
+    [([explained],)] = fetch(items, f"EXPLAIN (ANALYZE, BUFFERS, FORMAT json) {sql}", in_worker)
+    assert explained["Plan"]["Workers Launched"] == 1
+    assert explained["Plan"]["Shared Hit Blocks"] < ROWS
+
+
+def test_partitions_merge_into_one_answer(db):
+    db.execute("CREATE TABLE items (id int, v vector(24)) PARTITION BY RANGE (id)")
+    for part, bounds in enumerate(["(0) TO (5)", "(5) TO (1200)", "(1200) TO (9000)"]):
+        db.execute(f"CREATE TABLE part{part} PARTITION OF items FOR VALUES FROM {bounds}")
+    copy_rows(db, POINTS)
+    create_index(db)
+    db.execute("ANALYZE items")
+    for where in ("true", "id < (SELECT 1200)", "id % 50 = 0"):
+        searches = [nearest(query, 100, where=where) for query in QUERIES]
+        assert uses_diskann(db, searches[0], FORCE_INDEX)
+        assert recall(db, searches) >= 0.95
+
+
+def test_iterative_search_cuts_short_only_when_off(items):
+    sql = nearest(QUERIES[0], 40, where="id % 100 = 0")
+    counts = {
+        mode: len(fetch(items, sql, FORCE_INDEX | {"diskann.iterative_search": mode}))
+        for mode in ("Relaxed_Order", "STRICT_ORDER", "off")
+    }
+    assert counts["Relaxed_Order"] == counts["STRICT_ORDER"] == 30
+    assert counts["off"] < 30
+
+
+def test_rows_without_a_distance_come_last(db):
+    points = np.concatenate([np.zeros((3, 24), np.float32), POINTS[:200]])
+    create_table(db, 24)
+    db.execute("INSERT INTO items (id) VALUES (-1), (-2)")
+    copy_rows(db, points)
+    create_index(db, "v vector_cosine_ops")
+    for query in (QUERIES[0], points[0]):
+        for limit in (204, 300, "ALL"):
+            assert recall(db, [nearest(query, limit, metric="cosine")]) == 1
+    force_index(db)
+    sql = "SELECT id FROM items ORDER BY v <=> (SELECT %s::vector) LIMIT 9"
+    assert len(db.execute(sql, [None]).fetchall()) == 9
+    assert min(db.execute(sql, [as_text(QUERIES[0])]).fetchall()) >= (3,)
