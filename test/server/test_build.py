@@ -111,6 +111,7 @@ def test_spills_go_to_temp_tablespaces(connect, db, database):
     assert in_tablespace > 0
     assert elsewhere == 0
     assert temporary_files(db, database) == 0
+    db.execute("RESET temp_tablespaces")
     db.execute(f"DROP TABLESPACE {database}")
     assert_sound(db, POINTS)
 

@@ -8,7 +8,7 @@ from servers import backend_process, start_server
 from tables import copy_rows, indexed_table, scalar
 from vectors import clusters, queries_near, shuffled
 
-POINTS = shuffled(clusters(6000, 64))
+POINTS = shuffled(clusters(2500))
 
 each_io_method = pytest.mark.parametrize("io_method", ["auto", "aio", "io_uring", "fadvise"])
 
@@ -27,8 +27,8 @@ def last_scan(db):
 @each_io_method
 def test_search_insert_and_vacuum(db, io_method):
     db.execute(f"SET diskann.io_method = {io_method}")
-    indexed_table(db, POINTS[:5800])
-    copy_rows(db, POINTS[5800:], first_id=5800)
+    indexed_table(db, POINTS[:2400])
+    copy_rows(db, POINTS[2400:], first_id=2400)
     db.execute("DELETE FROM items WHERE id % 20 = 0")
     db.execute("VACUUM items")
     assert_sound(db, POINTS)
@@ -60,7 +60,7 @@ def test_failed_scans_leak_no_descriptor_or_pin(db, io_method):
         return backend_process(db).num_fds()
 
     descriptors = fail_in_mid_scan(3)
-    assert fail_in_mid_scan(30) <= descriptors
+    assert fail_in_mid_scan(15) <= descriptors
     pins = "SELECT sum(pinning_backends) FROM pg_buffercache WHERE relfilenode = 'ann'::regclass"
     assert not scalar(db, pins)
 

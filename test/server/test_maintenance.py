@@ -35,7 +35,7 @@ def test_life_of_a_table(db, persistence):
         "REINDEX INDEX ann",
         "VACUUM FULL items",
         "ALTER TABLE items SET UNLOGGED",
-        "ALTER TABLE items ALTER id TYPE bigint",
+        "ALTER TABLE items ALTER tag TYPE bigint",
         "BEGIN; TRUNCATE items; ROLLBACK",
         "BEGIN; REINDEX INDEX ann; DELETE FROM items; ROLLBACK",
         "ALTER INDEX ann SET (max_neighbors = 20)",

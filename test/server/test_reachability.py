@@ -101,6 +101,7 @@ def test_deleting_everything(db, vacuum):
 def test_gradual_change_of_embedding_model(db, trained):
     """The new vectors share neither centre, scale nor directions with those of the build."""
     indexed_table(db, clusters(4000), product_quantized=trained)
+    assert stats(db)["product_quantized"] == trained
     new_points = shuffled(clusters(4000, seed=9)) / 20 + 3
     for first_id in range(0, len(new_points), 500):
         db.execute("DELETE FROM items WHERE id >= %s AND id < %s", [first_id, first_id + 500])

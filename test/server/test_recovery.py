@@ -70,7 +70,7 @@ def test_unlogged_index_is_empty_and_usable_after_a_crash(new_server):
 def test_full_disk_is_an_ordinary_error(new_server):
     """A limit on file size stands in for the disk. Only the index outgrows it, not WAL segments."""
     server = new_server(initdb_options=["--wal-segsize=1"])
-    points = shuffled(clusters(12_000, 16))
+    points = shuffled(clusters(5000, 48))
     with server.connect() as db:
         create_table(db, points.shape[1])
         create_index(db)
