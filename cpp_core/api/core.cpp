@@ -63,7 +63,9 @@ bool with_index(const CorePages* pages, Body body) noexcept {
 
 const CoreError* core_last_error(void) { return &last_error; }
 
-CoreShape core_shape(const CoreOptions* options) { return pgdisk::Shape::choose(*options).summary(); }
+CoreShape core_shape(const CoreOptions* options) {
+  return pgdisk::Shape::choose(*options).summary();
+}
 
 bool core_build_create(const CoreBuildHost* host, const CoreOptions* options, size_t memory_bytes,
                        int threads, CoreBuild** build) {

@@ -13,7 +13,8 @@ constexpr size_t kMostWindowBytes = size_t{8} << 20;
 BackEdges::BackEdges(Workshop& shop, uint32_t node_count)
     : shop_(shop),
       most_offers_(size_t{2} * shop.shape().max_degree),
-      window_(std::min(kMostWindowBytes, shop.working_memory() / 8) / (most_offers_ * sizeof(Ranked))) {
+      window_(std::min(kMostWindowBytes, shop.working_memory() / 8) /
+              (most_offers_ * sizeof(Ranked))) {
   open_buckets(0, node_count);
 }
 
@@ -63,7 +64,8 @@ void BackEdges::load_next() {
   std::vector<Offer> offers;
   for (uint64_t at = 0; at < bucket.offers->size(); at += offers.size() * sizeof(Offer)) {
     shop_.yield();
-    offers.resize(std::min<uint64_t>(Spool::kChunkBytes, (bucket.offers->size() - at) / sizeof(Offer)));
+    offers.resize(
+        std::min<uint64_t>(Spool::kChunkBytes, (bucket.offers->size() - at) / sizeof(Offer)));
     bucket.offers->read(at, offers.data(), offers.size() * sizeof(Offer));
     for (const Offer& offer : offers) fits ? keep(offer) : route(offer);
   }

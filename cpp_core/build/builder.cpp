@@ -42,7 +42,8 @@ void Builder::finish() {
                          [&](Placement placement) { return intake_.first_list(placement); });
   const size_t hubs = hub_count(shape, clusters.node_count);
   const Numbering numbering{hub_id(hubs), hub_id(hubs) + clusters.node_count};
-  const uint64_t records = uint64_t{hub_id(hubs)} + clusters.node_count + lists_.size() / shape.slot_bytes;
+  const uint64_t records =
+      uint64_t{hub_id(hubs)} + clusters.node_count + lists_.size() / shape.slot_bytes;
 
   shop_.report(CORE_PHASE_WRITE, 0, clusters.node_count);
   Metapage meta{};
@@ -135,7 +136,8 @@ void Builder::write_longest_hub(const Clusters& clusters, Numbering numbering, P
   const Shape& shape = shop_.shape();
   LongestVectors longest(shape);
   Points points(shape);
-  for (size_t first = 0; shape.is_inner_product() && first < clusters.node_count; first += points.size()) {
+  for (size_t first = 0; shape.is_inner_product() && first < clusters.node_count;
+       first += points.size()) {
     shop_.yield();
     points.resize(std::min(kPointsPerRead, clusters.node_count - first));
     points.load(clusters.points, first, points.size());

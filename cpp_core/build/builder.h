@@ -9,7 +9,8 @@ namespace pgdisk {
 
 class Builder {
  public:
-  Builder(const CoreBuildHost& host, const CoreOptions& options, size_t memory_bytes, size_t threads)
+  Builder(const CoreBuildHost& host, const CoreOptions& options, size_t memory_bytes,
+          size_t threads)
       : shop_(host, options, memory_bytes, threads), lists_(shop_.spools), intake_(shop_, lists_) {}
 
   void add(CoreRow row, const void* vector) { intake_.add(row, vector); }

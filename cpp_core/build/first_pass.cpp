@@ -3,7 +3,6 @@
 #include <unordered_map>
 #include <vector>
 
-#include "base/tuning.h"
 #include "build/neighbor_finder.h"
 #include "build/stages.h"
 
@@ -11,6 +10,7 @@ namespace pgdisk {
 namespace {
 
 constexpr size_t kShortestShortlist = 4;
+constexpr size_t kLongestShortlist = 128;
 constexpr size_t kNodesPerThreadAndBatch = 8192;
 // Bounds a task's matrix of distances.
 constexpr size_t kPoolEntriesPerTask = 12800;
@@ -33,9 +33,10 @@ class FirstPass {
  public:
   FirstPass(Workshop& shop, const Clusters& clusters)
       : shop_(shop), clusters_(clusters), shortlists_(shop.spools) {
-    const uint64_t cluster_bytes = (clusters.points.size() + clusters.panels.size()) / clusters.count();
+    const uint64_t cluster_bytes =
+        (clusters.points.size() + clusters.panels.size()) / clusters.count();
     length_ = std::clamp<uint64_t>(shop.working_memory() / 4 / cluster_bytes, kShortestShortlist,
-                                   TUNE(SHORT, 128));
+                                   kLongestShortlist);
     length_ = std::min<size_t>(length_, clusters.count());
   }
 
@@ -102,7 +103,8 @@ class FirstPass {
     std::vector<uint32_t> shortlist(length_);
     size_t bytes = 0;
     size_t nodes = 0;
-    for (; next_ < clusters_.count() && nodes < kNodesPerThreadAndBatch * shop_.workers.thread_count();
+    for (; next_ < clusters_.count() &&
+           nodes < kNodesPerThreadAndBatch * shop_.workers.thread_count();
          ++next_) {
       shortlists_.read(next_ * length_ * sizeof(uint32_t), shortlist.data(),
                        length_ * sizeof(uint32_t));
@@ -113,7 +115,8 @@ class FirstPass {
       }
       if (nodes > 0 && bytes > shop_.working_memory() / 2) break;
 
-      const size_t most_in_task = std::min<size_t>(kPoolEntriesPerTask / shop_.options.build_pool, 128);
+      const size_t most_in_task =
+          std::min<size_t>(kPoolEntriesPerTask / shop_.options.build_pool, 128);
       const size_t in_task = divide_up(size, divide_up(size, most_in_task));
       for (size_t first = 0; first < size; first += in_task) {
         batch.tasks.push_back(

@@ -35,7 +35,9 @@ class Intake {
   void collect();
   void choose_centre(const Batch& batch);
   void convert(Batch& batch, size_t task) const;
-  ListChain& chain(Placement placement) { return chains_.at(list_for(placement).id - kExtremeRows); }
+  ListChain& chain(Placement placement) {
+    return chains_.at(list_for(placement).id - kExtremeRows);
+  }
 
   Workshop& shop_;
   size_t source_bytes_;

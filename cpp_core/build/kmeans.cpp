@@ -39,7 +39,8 @@ void KMeans::pack() {
   panel_.pack(offsets);
 }
 
-void KMeans::assign(const Points& points, std::span<const uint32_t> members, uint8_t* labels) const {
+void KMeans::assign(const Points& points, std::span<const uint32_t> members,
+                    uint8_t* labels) const {
   constexpr size_t kGroup = 32;
   Offsets offsets(codec_.dims());
   std::vector<float> difference(codec_.dims());
@@ -71,7 +72,8 @@ uint8_t KMeans::nearest(Record point, float length, const float* distances, floa
   best = Ranked(kInfinity, best.tag());
   for (size_t i = 0; i < k_; ++i) {
     if (distances[i] >= 2 * blur) continue;
-    best = std::min(best, Ranked(codec_.subtract(&centroids_[i * codec_.dims()], point, scratch), i));
+    best =
+        std::min(best, Ranked(codec_.subtract(&centroids_[i * codec_.dims()], point, scratch), i));
   }
   return best.tag();
 }

@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "base/random.h"
-#include "base/tuning.h"
 
 namespace pgdisk {
 namespace {
 
+constexpr size_t kComparisonsPerPoolEntry = 40;
 constexpr size_t kSpare = simd::kDimensionUnit;  // for select_smallest()
 
 }  // namespace
@@ -39,7 +39,7 @@ void NeighborFinder::find(std::span<const LoadedCluster* const> shortlist, size_
     }
     Ranked* out = edges + node * max_degree;
     std::fill_n(out, max_degree, Ranked(0, kNoId));
-    for (const uint32_t kept : pruner_.prune(offsets_, 0, max_degree * TUNE(FDEG, 1.0), alpha_)) {
+    for (const uint32_t kept : pruner_.prune(offsets_, 0, max_degree, alpha_)) {
       *out++ = Ranked(offsets_[kept].length, candidates_[kept]);
     }
   }
@@ -60,7 +60,7 @@ void NeighborFinder::choose_probes(size_t count) {
   std::vector<float> to_centroids;
   centroids_.distances(offsets_, to_centroids);
 
-  const size_t comparisons = pool_ * TUNE(COMPARE, 30);
+  const size_t comparisons = pool_ * kComparisonsPerPoolEntry;
   probes_.resize(count);
   row_ends_.resize(count);
   std::vector<float> row(shortlist_.size() + kSpare);
@@ -109,7 +109,8 @@ void NeighborFinder::measure_probes() {
 void NeighborFinder::gather_candidates(size_t node, uint32_t own_number) {
   const std::vector<Probe>& probes = probes_[node];
   const uint32_t start = probes.front().start;
-  const size_t wanted = pool_ * TUNE(CAND, 0.55);
+  // These are the true nearest, so fewer do than a search would have to offer.
+  const size_t wanted = std::max<size_t>(pool_ * 11 / 20, codec_.shape().max_degree + 1);
   const size_t limit = wanted * 5 / 4;
   selected_.resize(limit + kSpare);
   selected_.resize(simd::select_smallest(&distances_[start], row_ends_[node] - start, wanted, limit,
@@ -134,7 +135,7 @@ void NeighborFinder::gather_candidates(size_t node, uint32_t own_number) {
   for (size_t octave = shortlist_.size() / 2; octave >= 2; octave /= 2) {
     const LoadedCluster& cluster = *shortlist_[octave + random.below(octave)];
     const size_t member = random.below(cluster.points.size());
-    if (TUNE(FAR, 1) && std::ranges::count(candidates_, cluster.first_node + member) == 0) {
+    if (std::ranges::count(candidates_, cluster.first_node + member) == 0) {
       add_candidate(cluster, member);
     }
   }

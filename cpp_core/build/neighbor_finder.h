@@ -21,8 +21,8 @@ class NeighborFinder {
  public:
   NeighborFinder(const Codec& codec, const CoreOptions& options);
 
-  // For members [first, first + count) of shortlist[0]. Writes max_degree edges for each, the nearest
-  // first, as lengths tagged with targets and padded with kNoId.
+  // For members [first, first + count) of shortlist[0]. Writes max_degree edges for each, the
+  // nearest first, as lengths tagged with targets and padded with kNoId.
   void find(std::span<const LoadedCluster* const> shortlist, size_t first, size_t count,
             Ranked* edges);
 

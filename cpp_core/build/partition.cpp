@@ -5,7 +5,6 @@
 #include <optional>
 
 #include "base/random.h"
-#include "base/tuning.h"
 #include "build/kmeans.h"
 #include "build/list_chain.h"
 #include "build/stages.h"
@@ -18,6 +17,9 @@ namespace {
 constexpr size_t kMostSubtreeBytes = size_t{6} << 20;
 constexpr size_t kMostStreamBytes = size_t{2} << 20;
 constexpr size_t kPointsPerTask = 256;
+
+constexpr size_t kUsualMaxCluster = 384;
+constexpr size_t kMaxClusterInLittleMemory = 64;
 
 struct Bucket {
   std::unique_ptr<Spool> points;
@@ -33,9 +35,9 @@ class Partitioner {
         stride_(Points::stride_for(shop.shape())),
         total_(total),
         // Comparing centroids is quadratic, so past 100 million rows clusters grow instead.
-        max_cluster_(std::max(
-            std::clamp<size_t>(shop.working_memory() / (128 * stride_), 64, TUNE(LEAF, 384)),
-            static_cast<size_t>(std::cbrt(static_cast<double>(total)) * 0.8))) {}
+        max_cluster_(std::max(std::clamp<size_t>(shop.working_memory() / (128 * stride_),
+                                                 kMaxClusterInLittleMemory, kUsualMaxCluster),
+                              static_cast<size_t>(std::cbrt(static_cast<double>(total)) * 0.8))) {}
 
   void run(std::unique_ptr<Spool> points) {
     stack_.push_back({std::move(points)});
@@ -99,7 +101,8 @@ class Partitioner {
   Points draw_sample(const Spool& spool, size_t size) {
     Points sample(shop_.shape());
     sample.resize(size);
-    for (size_t i = 0; i < size; ++i) sample.load(spool, random_.below(spool.size() / stride_), 1, i);
+    for (size_t i = 0; i < size; ++i)
+      sample.load(spool, random_.below(spool.size() / stride_), 1, i);
     return sample;
   }
 
@@ -117,7 +120,8 @@ class Partitioner {
 
   void split(const Bucket& bucket) {
     const Spool& source = *bucket.points;
-    const size_t k = std::clamp<size_t>(2 * source.size() / subtree_bytes(), 2, KMeans::kMaxClusters);
+    const size_t k =
+        std::clamp<size_t>(2 * source.size() / subtree_bytes(), 2, KMeans::kMaxClusters);
     const Points sample = draw_sample(source, k * KMeans::kSamplesPerCluster);
     std::vector<uint32_t> positions(std::max(sample.size(), kMostStreamBytes / stride_));
     std::iota(positions.begin(), positions.end(), 0);
@@ -136,7 +140,8 @@ class Partitioner {
     };
     uint64_t loaded = 0;
     const auto load = [&](Batch& batch) {
-      const size_t count = std::min<uint64_t>(kMostStreamBytes / stride_, source.size() / stride_ - loaded);
+      const size_t count =
+          std::min<uint64_t>(kMostStreamBytes / stride_, source.size() / stride_ - loaded);
       batch.points.resize(count);
       batch.labels.resize(count);
       if (count > 0) batch.points.load(source, loaded, count);

@@ -2,7 +2,6 @@
 #include <vector>
 
 #include "base/id_table.h"
-#include "base/tuning.h"
 #include "build/stages.h"
 #include "graph/prune.h"
 
@@ -60,8 +59,9 @@ class SecondPass {
       for (size_t i = 0; i < batch.nodes.size(); ++i) writer.add(record(batch, i));
       shop_.report(CORE_PHASE_WRITE, batch.first_node + batch.nodes.size(), clusters_.node_count);
     };
-    shop_.pipeline(Batch{0, {}, {}, Points(shape_), {}}, [&](Batch& batch) { return load(batch); },
-                   compute, save);
+    shop_.pipeline(
+        Batch{0, {}, {}, Points(shape_), {}}, [&](Batch& batch) { return load(batch); }, compute,
+        save);
   }
 
  private:
@@ -74,10 +74,11 @@ class SecondPass {
     // A batch has a share for points and one for records, since each keeps its largest size.
     const size_t share = shop_.working_memory() * 3 / 8;
     const size_t most_points = share * 3 / 4 / (batch.points.stride() + IdTable::kBytesPerId);
-    const size_t bytes_per_node = shape_.slot_bytes + size_t{4} * shape_.max_degree * sizeof(uint32_t);
-    const size_t most_nodes =
-        std::min({share / 4 / bytes_per_node, kNodesPerThreadAndBatch * shop_.workers.thread_count(),
-                  size_t{clusters_.node_count - next_}});
+    const size_t bytes_per_node =
+        shape_.slot_bytes + size_t{4} * shape_.max_degree * sizeof(uint32_t);
+    const size_t most_nodes = std::min({share / 4 / bytes_per_node,
+                                        kNodesPerThreadAndBatch * shop_.workers.thread_count(),
+                                        size_t{clusters_.node_count - next_}});
 
     batch.first_node = next_;
     batch.nodes.clear();
@@ -107,7 +108,9 @@ class SecondPass {
         batch.references.push_back(position);
       }
     };
-    const auto candidates = [&] { return static_cast<uint16_t>(batch.references.size() - start - 1); };
+    const auto candidates = [&] {
+      return static_cast<uint16_t>(batch.references.size() - start - 1);
+    };
 
     const std::span<const Ranked> offers = back_edges_.offers_to(next_);
     refer(next_);
@@ -143,9 +146,11 @@ class SecondPass {
         const size_t count = wanted_[end - 1].number - base + 1;
         run.resize(std::max(run.size(), count));
         run.load(spool, base, count);
-        for (size_t i = first; i < end; ++i) points.set(wanted_[i].position, run[wanted_[i].number - base]);
+        for (size_t i = first; i < end; ++i)
+          points.set(wanted_[i].position, run[wanted_[i].number - base]);
       }
-      for (size_t i = first; i < end; ++i) points.edit(wanted_[i].position).header().id = wanted_[i].number;
+      for (size_t i = first; i < end; ++i)
+        points.edit(wanted_[i].position).header().id = wanted_[i].number;
       if (spool.is_in_file()) shop_.yield();
     }
   }
@@ -154,7 +159,8 @@ class SecondPass {
     const Codec& codec = shop_.codec;
     const Node node = batch.nodes[i];
     const Record point = batch.points[batch.references[node.start]];
-    const std::span<const uint32_t> candidates(batch.references.data() + node.start + 1, node.candidates);
+    const std::span<const uint32_t> candidates(batch.references.data() + node.start + 1,
+                                               node.candidates);
 
     const MutableRecord out = record(batch, i);
     std::memset(out.mutable_bytes(), 0, shape_.slot_bytes);

@@ -26,7 +26,8 @@ std::vector<uint32_t> chain_order(const Offsets& offsets) {
   std::vector<float> remoteness(offsets.size());
   for (size_t placed = 1; placed < order.size(); ++placed) {
     const float* from_last = &distances[order[placed - 1] * panel.width()];
-    for (size_t i = 0; i < order.size(); ++i) remoteness[i] = kMemory * remoteness[i] + from_last[i];
+    for (size_t i = 0; i < order.size(); ++i)
+      remoteness[i] = kMemory * remoteness[i] + from_last[i];
     Ranked best(INT64_MAX);
     for (size_t at = placed; at < order.size(); ++at) {
       best = std::min(best, Ranked(remoteness[order[at]], at));
@@ -100,7 +101,8 @@ void Subtree::add_leaf(const Codec& codec, std::span<uint32_t> members) {
   trimmed_mean(codec, records, leaf.centroid.data());
   Offsets offsets(dims);
   for (const uint32_t member : members) {
-    offsets.add(scratch.data(), codec.subtract(leaf.centroid.data(), points_[member], scratch.data()));
+    offsets.add(scratch.data(),
+                codec.subtract(leaf.centroid.data(), points_[member], scratch.data()));
   }
 
   const std::vector<uint32_t> unordered(members.begin(), members.end());

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/tuning.h"
-
 namespace pgdisk {
 namespace {
 
@@ -56,7 +54,7 @@ size_t DeltaPruner::choose_place(const Codec& codec, Record node, const NewEdge&
 
   // A node's very nearest neighbours are worth an edge even if occluded. Others must pass a
   // stricter test than in a build, since each one costs a page write and an eviction.
-  const bool must_pass = may_refuse && shorter >= node.degree() * TUNE(NEAR, 0.25);
+  const bool must_pass = may_refuse && shorter >= node.degree() / 4;
   if (must_pass && own > (victim == kRefused ? 1 : std::sqrt(alpha_))) return kRefused;
   return victim != kRefused ? victim : most_occluded(codec, node);
 }

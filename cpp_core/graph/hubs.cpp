@@ -4,7 +4,6 @@
 #include <cmath>
 #include <vector>
 
-#include "base/tuning.h"
 #include "graph/trimmed_mean.h"
 
 namespace pgdisk {
@@ -53,7 +52,7 @@ Id store_next_hub(RecordStore& store, Id previous, MutableRecord image) {
 }  // namespace
 
 size_t entry_point_count(const Shape& shape, uint64_t nodes) {
-  const auto wanted = static_cast<size_t>(TUNE(ENTRIES, 1.0) * std::sqrt(static_cast<double>(nodes)));
+  const auto wanted = static_cast<size_t>(std::sqrt(static_cast<double>(nodes)));
   const size_t hubs = std::clamp<size_t>(divide_up(wanted, shape.max_degree), 1, kMaxHubs);
   return std::min<uint64_t>(nodes, hubs * shape.max_degree);
 }

@@ -2,14 +2,12 @@
 
 #include <algorithm>
 
-#include "base/tuning.h"
-
 namespace pgdisk {
 
 // The limit on occlusion rises from 1 to alpha in steps. An edge to a distant cluster is occluded
 // by barely more than 1, so it gets its place before near edges fill the list.
-std::span<const uint32_t> Pruner::prune(const Offsets& candidates, size_t pinned,
-                                        size_t max_degree, float alpha) {
+std::span<const uint32_t> Pruner::prune(const Offsets& candidates, size_t pinned, size_t max_degree,
+                                        float alpha) {
   const size_t room = candidates.size() + simd::kDimensionUnit;
   numbers_.resize(room);
   lengths_.resize(room);
@@ -26,10 +24,11 @@ std::span<const uint32_t> Pruner::prune(const Offsets& candidates, size_t pinned
 
   for (uint32_t i = 0; i < pinned; ++i) {
     const std::span lengths(lengths_.data(), open_);
-    const size_t farther = std::ranges::lower_bound(lengths, candidates[i].length) - lengths.begin();
+    const size_t farther =
+        std::ranges::lower_bound(lengths, candidates[i].length) - lengths.begin();
     keep(candidates, i, farther, farther, alpha);
   }
-  for (const float step : {0.0F, TUNE(STEP, 0.25F), 1.0F}) {
+  for (const float step : {0.0F, 0.25F, 1.0F}) {
     const float limit = 1 + (alpha - 1) * step;
     for (size_t at = 0; at < open_ && kept_.size() < max_degree;) {
       if (occlusions_[at] > limit) {

@@ -40,9 +40,9 @@ Score Scorer::score(Record record) {
   const float error = record.header().error;
   const float blur = kRotationError * point_norm_;
   value_ = squared_difference_ - error * error;
-  float deviation =
-      2 * std::sqrt(squared_difference_) * (error + blur) * per_dimension_ + blur * blur +
-      squared_difference_ * (kSumError + codec_->space().projection_error());
+  float deviation = 2 * std::sqrt(squared_difference_) * (error + blur) * per_dimension_ +
+                    blur * blur +
+                    squared_difference_ * (kSumError + codec_->space().projection_error());
   if (codec_->space().metric() == CORE_METRIC_COSINE) deviation += kSumError;
   // Among points closer than their rounding, edges measure the rounding and nothing else.
   rounding_ = deviation + error * error;

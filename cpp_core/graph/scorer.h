@@ -48,7 +48,7 @@ class Scorer {
   std::vector<float> difference_;
   float squared_difference_ = 0;
   float value_ = 0;
-  float rounding_ = 0;  // what rounding may add to an edge's estimate
+  float rounding_ = 0;    // what rounding may add to an edge's estimate
   float projection_ = 0;  // inner product: the multiple of the record that is nearest the query
   Offsets offset_;
   std::vector<float> cosines_;

@@ -53,12 +53,14 @@ class Verifier {
       if (!(record.length(i) >= 0 && std::isfinite(record.length(i)))) {
         store_.fail(id, "has an edge of invalid length");
       }
-      if (record.is_live_node() && (record.target(i) == id || record.find_edge(record.target(i)) < i)) {
+      if (record.is_live_node() &&
+          (record.target(i) == id || record.find_edge(record.target(i)) < i)) {
         store_.fail(id, "has an edge to itself or the same edge twice");
       }
     }
     const Id successor = record.header().successor;
-    if (record.is_live_node() && successor != id && record.find_edge(successor) == record.degree()) {
+    if (record.is_live_node() && successor != id &&
+        record.find_edge(successor) == record.degree()) {
       store_.fail(id, "has no edge to its successor");
     }
   }

@@ -197,7 +197,8 @@ class CombiningStore final : public RecordStore {
 
     targets_.clear();
     const auto consider = [&](uint32_t block) {
-      if (geometry().is_map(block) || std::ranges::count(targets_, block, &Survey::block) > 0) return;
+      if (geometry().is_map(block) || std::ranges::count(targets_, block, &Survey::block) > 0)
+        return;
       if (Survey found = survey(block); !found.free.empty()) targets_.push_back(std::move(found));
     };
     consider(home);
@@ -207,7 +208,8 @@ class CombiningStore final : public RecordStore {
     const uint32_t span = known_blocks() - geometry().first_block();
     for (uint32_t step = 1; targets_.empty(); ++step) {
       const uint64_t scattered = (uint64_t{id} + step) * 2654435761U;
-      consider(step <= kOtherPagesSurveyed ? geometry().first_block() + scattered % span : extend());
+      consider(step <= kOtherPagesSurveyed ? geometry().first_block() + scattered % span
+                                           : extend());
     }
     std::ranges::sort(targets_, {}, [](const Survey& page) { return page.free.size(); });
   }

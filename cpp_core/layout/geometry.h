@@ -24,8 +24,8 @@ class Geometry {
       : first_block_(first_block),
         slot_bytes_(shape.slot_bytes),
         slots_per_page_(shape.slots_per_page()),
-        pages_per_group_(shape.update_combining != 0 ? divide_up(size_t{2} * kIdsPerMap, slots_per_page_)
-                                                     : 0) {}
+        pages_per_group_(
+            shape.update_combining != 0 ? divide_up(size_t{2} * kIdsPerMap, slots_per_page_) : 0) {}
 
   bool has_map() const { return pages_per_group_ != 0; }
   uint32_t first_block() const { return first_block_; }
@@ -71,7 +71,9 @@ class Geometry {
   static void set_map_entry(uint8_t* map, Id id, Slot slot) {
     store_unaligned<Slot>(slot + 1, map + map_offset(id));
   }
-  uint32_t map_block(Id id) const { return first_block_ + id / kIdsPerMap * (pages_per_group_ + 1); }
+  uint32_t map_block(Id id) const {
+    return first_block_ + id / kIdsPerMap * (pages_per_group_ + 1);
+  }
   Id first_id_of_group(uint32_t block) const { return group_of(block) * kIdsPerMap; }
   bool is_map(uint32_t block) const {
     return has_map() && block == map_block(first_id_of_group(block));
@@ -79,7 +81,9 @@ class Geometry {
 
  private:
   static size_t map_offset(Id id) { return kPageBodyOffset + id % kIdsPerMap * sizeof(Slot); }
-  uint32_t group_of(uint32_t block) const { return (block - first_block_) / (pages_per_group_ + 1); }
+  uint32_t group_of(uint32_t block) const {
+    return (block - first_block_) / (pages_per_group_ + 1);
+  }
 
   uint32_t first_block_;
   uint32_t slot_bytes_;

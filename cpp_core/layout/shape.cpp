@@ -64,7 +64,8 @@ Shape Shape::choose(const CoreOptions& options) {
   shape.max_degree = std::min<size_t>(
       options.max_neighbors, (slot_bytes_for(1) - shape.edges_offset()) / shape.edge_bytes());
   shape.slot_bytes = slot_bytes_for(kPageBodyBytes / round_up(shape.record_bytes(), 8));
-  shape.update_combining = options.update_combining && shape.slots_per_page() >= kLeastSlotsToCombine;
+  shape.update_combining =
+      options.update_combining && shape.slots_per_page() >= kLeastSlotsToCombine;
   return shape;
 }
 
@@ -72,8 +73,8 @@ bool Shape::is_sound() const {
   const bool known_types = metric >= CORE_METRIC_L2 && metric <= CORE_METRIC_INNER_PRODUCT &&
                            (element == CORE_ELEMENT_FLOAT32 || element == CORE_ELEMENT_FLOAT16) &&
                            (vector_bits == 8 || vector_bits == 16 || vector_bits == 32);
-  const bool vector_fits =
-      source_dims >= 1 && source_dims <= CORE_MAX_DIMENSIONS && dims == Space::dims_for(source_dims);
+  const bool vector_fits = source_dims >= 1 && source_dims <= CORE_MAX_DIMENSIONS &&
+                           dims == Space::dims_for(source_dims);
   const bool code_fits = chunks >= 2 && chunks % 2 == 0 && chunks <= simd::kMaxChunks &&
                          chunk_dims >= 2 && chunk_dims <= simd::kMaxChunkDims &&
                          size_t{chunks} * chunk_dims < Offsets::stride_for(dims);

@@ -131,7 +131,8 @@ bool BeamSearch::step(float bound, Visit visit) {
   if (beam_.empty()) return false;
   // The runners-up are likely to be next, and their cache misses can overlap.
   for (size_t i = 0; i < std::min<size_t>(frontier_.size(), TUNE(PEEK, 1)); ++i) {
-    if (frontier_[i] < Ranked(bound, 0) && !claimed_.contains(frontier_[i].tag())) touch(frontier_[i].tag());
+    if (frontier_[i] < Ranked(bound, 0) && !claimed_.contains(frontier_[i].tag()))
+      touch(frontier_[i].tag());
   }
 
   // Records already in memory go first: they may improve the choice of the next reads.

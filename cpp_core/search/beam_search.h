@@ -91,7 +91,7 @@ class BeamSearch {
   std::vector<Ranked> promising_;
   std::vector<Ranked> entries_;
   IdTable claimed_;
-  std::vector<Read> beam_;  // oldest first
+  std::vector<Read> beam_;        // oldest first
   std::array<Id, 64> touched_{};  // lately
   size_t width_ = 1;
   uint64_t hops_ = 0;

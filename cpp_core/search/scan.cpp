@@ -3,14 +3,16 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/tuning.h"
-
 namespace pgdisk {
 namespace {
 
 // How many deviations an interval spans each way. A wrong one costs a strict scan a row.
 constexpr float kRelaxedCaution = 2.5F;
 constexpr float kStrictCaution = 5;
+
+// Added to every edge's cosine when no pool is given. The more nodes lie near the bound, the more
+// this lets in, so hard queries get more work than easy ones.
+constexpr float kOptimism = 0.04F;
 
 constexpr size_t kUsualRowCount = 10;
 constexpr size_t kLeastHopsBeforePass = 512;
@@ -32,8 +34,8 @@ Scan::Scan(const CorePages& pages, const CoreScanHost& host)
       sorter_(host, pages.guard) {}
 
 CoreScanCounts Scan::counts() const {
-  return {search_.hops(), index_.pages().locks_taken(), search_.misses(), pending_.rechecks(),
-          sequential_passes_, rows_dropped_};
+  return {search_.hops(),      index_.pages().locks_taken(), search_.misses(),
+          pending_.rechecks(), sequential_passes_,           rows_dropped_};
 }
 
 void Scan::start(const CoreQuery& query) {
@@ -61,9 +63,8 @@ void Scan::start(const CoreQuery& query) {
   } else {
     stage_ = Stage::kGraph;
     scorer_.aim_at_query(index_.codec(), point_.data());
-    const float optimism = query.pool == 0 ? TUNE(OPT, 0.04F) : 0;
     search_.start({.width = static_cast<size_t>(query.beam_width),
-                   .optimism = optimism,
+                   .optimism = query.pool == 0 ? kOptimism : 0,
                    .caution = is_strict() ? kStrictCaution : kRelaxedCaution,
                    .resumable = true,
                    .memory_bytes = query.memory_bytes,
@@ -116,7 +117,8 @@ size_t Scan::next_batch_size() const {
 // The search looks past the batch, or the batch's last rows would be its least certain.
 size_t Scan::pool_size(size_t count) const {
   if (stage_ != Stage::kGraph) return count;
-  if (query_.pool > 0) return settled_ == 0 ? std::max<size_t>(count, query_.pool) : count + query_.pool;
+  if (query_.pool > 0)
+    return settled_ == 0 ? std::max<size_t>(count, query_.pool) : count + query_.pool;
   const size_t pool = count + look_ahead_;
   return is_strict() ? 2 * pool + settled_ / 2 : pool;
 }
@@ -168,7 +170,8 @@ bool Scan::gather_from_graph(size_t count) {
     take_rows(record, interval);
     if (watches_remoteness && record.is_in_graph()) remoteness_.observe(record, score.value);
     // Further copies of a vector can wait until they are needed, unless that would make them late.
-    if (record.header().next != kNoId && record.kind() != Kind::kHub && record.kind() != Kind::kFree) {
+    if (record.header().next != kNoId && record.kind() != Kind::kHub &&
+        record.kind() != Kind::kFree) {
       const Key turn = is_strict() || !record.has_vector() ? interval.low : interval.high;
       search_.queue(Ranked(to_bound(turn), record.header().next), record.id());
     }
@@ -179,8 +182,8 @@ bool Scan::gather_from_graph(size_t count) {
 
   search_.raise_bound(pool_.bound());
   while (search_.step(worthwhile ? pool_.bound() : -kInfinity, visit)) {
-    worthwhile = worthwhile && search_.claimed_count() < most_hops &&
-                 !search_.is_out_of_memory() && !pending_is_full();
+    worthwhile = worthwhile && search_.claimed_count() < most_hops && !search_.is_out_of_memory() &&
+                 !pending_is_full();
   }
   if (worthwhile && remoteness_.is_remote() && !std::exchange(is_widened_, true)) {
     worthwhile = index_.meta().live_records > kMostRecordsForRemotePass;
@@ -198,7 +201,8 @@ bool Scan::gather_from_graph(size_t count) {
     return false;
   }
   // On hard data the bound is reached while good rows still turn up. On easy data they came early.
-  if (query_.pool > 0 || settled_ > 0 || !pending_.has_late_arrivals(std::max(count, kUsualRowCount))) {
+  if (query_.pool > 0 || settled_ > 0 ||
+      !pending_.has_late_arrivals(std::max(count, kUsualRowCount))) {
     return true;
   }
   look_ahead_ += (count + look_ahead_) * 2 / 3;
@@ -222,7 +226,8 @@ void Scan::take_extreme_rows() {
     if (id != kExtremeRows) index_.pages().yield();
     {
       const LockedRecord list = index_.store().read(id);
-      const bool is_on_chain = list->kind() == Kind::kExtremeList || list->kind() == Kind::kDeadList;
+      const bool is_on_chain =
+          list->kind() == Kind::kExtremeList || list->kind() == Kind::kDeadList;
       if (is_on_chain && search_.claim(id)) {
         take_rows(list.record, interval_of(list.record));
         id = list->header().next;

@@ -72,10 +72,9 @@ void direction_dots(const uint8_t* one, const uint8_t* many, size_t stride, cons
     }
     // Reduces all four at once, by interleaving them.
     const auto fold = [](auto tag, auto a, auto b) HWY_ATTR {
-      return hn::Add(hn::BitCast(kShorts, hn::InterleaveLower(tag, hn::BitCast(tag, a),
-                                                              hn::BitCast(tag, b))),
-                     hn::BitCast(kShorts, hn::InterleaveUpper(tag, hn::BitCast(tag, a),
-                                                              hn::BitCast(tag, b))));
+      return hn::Add(
+          hn::BitCast(kShorts, hn::InterleaveLower(tag, hn::BitCast(tag, a), hn::BitCast(tag, b))),
+          hn::BitCast(kShorts, hn::InterleaveUpper(tag, hn::BitCast(tag, a), hn::BitCast(tag, b))));
     };
     auto all = fold(hn::Repartition<int32_t, Bytes>(), fold(kShorts, sums[0], sums[1]),
                     fold(kShorts, sums[2], sums[3]));
@@ -153,7 +152,8 @@ void encode(const Centroids& centroids, const int16_t* biases, const uint8_t* di
     const auto best = [&](size_t chunk) HWY_ATTR {
       auto most = hn::Set(kShorts, INT16_MIN);
       for (size_t first = 0; first < kCentroids; first += kShortLanes) {
-        const auto scores = score<pairs()>(centroids, biases, direction, chunk * kCentroids + first);
+        const auto scores =
+            score<pairs()>(centroids, biases, direction, chunk * kCentroids + first);
         const auto numbers = hn::Iota(kShorts, static_cast<int16_t>(first));
         most = hn::Max(most, hn::OrAnd(numbers, scores, hn::Set(kShorts, -16)));
       }

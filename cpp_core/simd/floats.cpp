@@ -190,9 +190,8 @@ void sort_positions(float* values, size_t count, uint32_t* order) {
   for (size_t first = 0; first < count; first += kLanes) {
     const auto own = hn::BitCast(ints, load(values + first));
     const auto positions = hn::Iota(ints, static_cast<int32_t>(first));
-    const auto other = [&](size_t i) HWY_ATTR {
-      return hn::BitCast(ints, hn::Set(kFloats, values[i]));
-    };
+    const auto other = [&](size_t i)
+                           HWY_ATTR { return hn::BitCast(ints, hn::Set(kFloats, values[i])); };
     // Of equal values, the earlier comes first.
     auto ranks = hn::Set(ints, static_cast<int32_t>(first));
     size_t i = 0;
@@ -221,8 +220,9 @@ size_t occlude(Candidates in, size_t count, float near, const int16_t* dots, flo
     const Vector rest = hn::NegMulAdd(hn::Set(kFloats, 2 * near * to_cosine), load(dots + i), far);
     const Vector between = hn::MulAdd(far, rest, hn::Set(kFloats, near * near));
     const Vector worst = hn::Max(load(in.occlusions + i), hn::Div(hn::Mul(far, far), between));
-    const auto stays = hn::And(hn::And(hn::Gt(between, hn::Zero(kFloats)), hn::FirstN(kFloats, count - i)),
-                               hn::Le(worst, hn::Set(kFloats, limit)));
+    const auto stays =
+        hn::And(hn::And(hn::Gt(between, hn::Zero(kFloats)), hn::FirstN(kFloats, count - i)),
+                hn::Le(worst, hn::Set(kFloats, limit)));
     hn::CompressStore(numbers, hn::RebindMask(words, stays), words, out.numbers + left);
     hn::CompressStore(far, stays, kFloats, out.lengths + left);
     left += hn::CompressStore(worst, stays, kFloats, out.occlusions + left);

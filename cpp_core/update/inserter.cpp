@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "base/tuning.h"
 #include "graph/hubs.h"
 #include "graph/links.h"
 #include "graph/longest.h"
@@ -96,7 +95,8 @@ Id Inserter::find_candidates(size_t beam_width) {
   candidates_.clear();
   toward_new_.clear();
   const size_t pool_size = index_.meta().build_pool;
-  pool_.reset(pool_size * TUNE(IPOOL, 0.5));
+  // Estimates err, so a search expands about twice its pool, and all of those are candidates.
+  pool_.reset(pool_size / 2);
   scorer_.aim_at_point(index_.codec(), point_.data());
   search_.start({.width = beam_width,
                  .optimism = 0,
@@ -154,12 +154,13 @@ bool Inserter::try_link() {
     choose_edges(candidate_for(successor));
     image_.record().header().successor = successor;
 
-    created_ = store.create(image_.record(), neighbors_, predecessor, [&](MutableRecord node, Id id) {
-      if (!node.is_live_node() || node.header().successor != seen.successor) return false;
-      delta_pruner_.force(index_.codec(), node, back_edge(nearest, id));
-      node.header().successor = id;
-      return true;
-    });
+    created_ =
+        store.create(image_.record(), neighbors_, predecessor, [&](MutableRecord node, Id id) {
+          if (!node.is_live_node() || node.header().successor != seen.successor) return false;
+          delta_pruner_.force(index_.codec(), node, back_edge(nearest, id));
+          node.header().successor = id;
+          return true;
+        });
   }
   std::erase(neighbors_, predecessor);
   add_back_edges(created_);
@@ -230,7 +231,8 @@ bool Inserter::add_row(Id owner, Kind list_kind, CoreRow row) {
     if (added || !is_alive) return added;
 
     const Id living = skip_dead(store, owner, first, &RecordHeader::next);
-    if (living != kNoId && store.edit(living, [&](MutableRecord list) { return list.add_row(row); })) {
+    if (living != kNoId &&
+        store.edit(living, [&](MutableRecord list) { return list.add_row(row); })) {
       return true;
     }
 

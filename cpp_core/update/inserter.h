@@ -48,8 +48,8 @@ class Inserter {
   std::vector<float> scratch_;
   RecordBuffer image_;
   std::vector<Candidate> candidates_;
-  Offsets toward_new_;       // from each candidate
-  Offsets from_new_;         // to the candidates in `order_`
+  Offsets toward_new_;  // from each candidate
+  Offsets from_new_;    // to the candidates in `order_`
   std::vector<size_t> order_;
   std::vector<Id> neighbors_;
   Id created_ = kNoId;

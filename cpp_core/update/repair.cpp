@@ -4,12 +4,12 @@
 #include <cstring>
 #include <functional>
 
-#include "base/tuning.h"
 #include "graph/links.h"
 
 namespace pgdisk {
 namespace {
 
+constexpr uint32_t kChoicesPerTombstone = 3;
 // Bounds the work for a node that is nearly alone among tombstones.
 constexpr size_t kMostTombstonesExplored = 512;
 
@@ -154,7 +154,7 @@ void Repair::explore(Id tombstone) {
     further_.push_back(edge);
     return true;
   });
-  for (uint32_t choice = 0; choice < TUNE(CHOICES, 3U) && !ranked_.empty();) {
+  for (uint32_t choice = 0; choice < kChoicesPerTombstone && !ranked_.empty();) {
     const auto best = std::ranges::min_element(ranked_);
     if (seen_.insert(best->tag())) substitutes_.push_back({choice++, *best});
     *best = ranked_.back();

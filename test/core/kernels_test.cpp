@@ -46,7 +46,8 @@ Offsets random_offsets(Generator& generator, size_t count, size_t dims) {
 
 int plain_dot(const uint8_t* a, const uint8_t* b, size_t dims) {
   int sum = 0;
-  for (size_t i = 0; i < dims; ++i) sum += (a[i] - simd::kDirectionZero) * (b[i] - simd::kDirectionZero);
+  for (size_t i = 0; i < dims; ++i)
+    sum += (a[i] - simd::kDirectionZero) * (b[i] - simd::kDirectionZero);
   return sum;
 }
 
@@ -64,13 +65,16 @@ TEST_CASE("float kernels match plain loops", "[simd]") {
 
   for (const int bits : {8, 16, 32}) {
     Vector values(dims);
-    const simd::StoredVector stored{values.data(), bits, simd::quantize(a.data(), dims, bits, values.data()), 0.5F};
+    const simd::StoredVector stored{values.data(), bits,
+                                    simd::quantize(a.data(), dims, bits, values.data()), 0.5F};
     const double tolerance = 1e-5 + (bits == 32 ? 0 : stored.scale * 0.501);
     simd::decode(stored, centre.data(), dims, out.data());
-    for (size_t i = 0; i < dims; ++i) REQUIRE_THAT(out[i], WithinAbs(a[i] + centre[i] / 2, tolerance));
+    for (size_t i = 0; i < dims; ++i)
+      REQUIRE_THAT(out[i], WithinAbs(a[i] + centre[i] / 2, tolerance));
     const float square = simd::subtract_stored(a.data(), stored, centre.data(), dims, out.data());
     for (size_t i = 0; i < dims; ++i) REQUIRE_THAT(out[i], WithinAbs(-centre[i] / 2, tolerance));
-    CHECK_THAT(square, WithinRel(std::inner_product(out.begin(), out.end(), out.begin(), 0.0), 1e-4));
+    CHECK_THAT(square,
+               WithinRel(std::inner_product(out.begin(), out.end(), out.begin(), 0.0), 1e-4));
   }
 
   Vector expected(dims);
@@ -87,7 +91,8 @@ TEST_CASE("float kernels match plain loops", "[simd]") {
 
 TEST_CASE("halves widen exactly, subnormal ones too", "[simd]") {
   const UsingTargets targets(GENERATE(from_range(target_masks())));
-  const std::vector<uint16_t> halves = {0x3c00, 0xc000, 0x7bff, 0x0001, 0, 0x3555, 0x3800, 0x4200, 0xbc00};
+  const std::vector<uint16_t> halves = {0x3c00, 0xc000, 0x7bff, 0x0001, 0,
+                                        0x3555, 0x3800, 0x4200, 0xbc00};
   Vector out(halves.size() + 1, 7);
   simd::widen_halves(halves.data(), halves.size(), out.data());
   CHECK(out == Vector{1, -2, 65504, 0x1p-24F, 0, 0x1.554p-2F, 0.5F, 3, -1, 7});
@@ -153,13 +158,15 @@ TEST_CASE("dots, panels and occlusion match plain loops", "[simd]") {
   }
   Vector occlusions(kRoom);
   const simd::Candidates open{numbers.data(), lengths.data(), occlusions.data()};
-  numbers.resize(simd::occlude(open, kCount - 1, offsets[0].length, dots.data(), offsets.to_cosine(), 0.5F, open));
+  numbers.resize(simd::occlude(open, kCount - 1, offsets[0].length, dots.data(),
+                               offsets.to_cosine(), 0.5F, open));
   CHECK(numbers == expected);
 }
 
 TEST_CASE("encoding and fast scan match plain loops", "[simd]") {
   const UsingTargets targets(GENERATE(from_range(target_masks())));
-  const auto [chunks, chunk_dims] = GENERATE(table<size_t, size_t>({{2, 8}, {38, 3}, {88, 4}, {256, 12}}));
+  const auto [chunks, chunk_dims] =
+      GENERATE(table<size_t, size_t>({{2, 8}, {38, 3}, {88, 4}, {256, 12}}));
   const size_t pairs = divide_up(chunk_dims, 2);
   Generator generator(4);
   const Offsets offsets = random_offsets(generator, 1, round_up(chunks * chunk_dims, 16));

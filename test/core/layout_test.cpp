@@ -14,17 +14,22 @@ using Catch::Matchers::WithinRel;
 
 TEST_CASE("every dimension and option gives a record that fits a page", "[layout]") {
   const CoreMetric metric = GENERATE(CORE_METRIC_L2, CORE_METRIC_INNER_PRODUCT);
-  const auto [neighbors, chunks] = GENERATE(table<int, int>({{32, 0}, {20, 1}, {96, 7}, {1538, 8000}}));
+  const auto [neighbors, chunks] =
+      GENERATE(table<int, int>({{32, 0}, {20, 1}, {96, 7}, {1538, 8000}}));
   for (int dims = 1; dims <= CORE_MAX_DIMENSIONS; ++dims) {
     CoreOptions options = options_for(metric, dims);
     options.max_neighbors = neighbors;
     options.max_chunks = chunks;
     options.update_combining = dims % 2 == 0;
     const Shape shape = Shape::choose(options);
-    if (!shape.is_sound() || shape.max_degree < std::min(neighbors, 29)) FAIL("dimensions: " << dims);
+    if (!shape.is_sound() || shape.max_degree < std::min(neighbors, 29))
+      FAIL("dimensions: " << dims);
   }
-  const auto slots = [&](int dims) { return Shape::choose(options_for(metric, dims)).slots_per_page(); };
-  CHECK(std::vector{slots(128), slots(384), slots(768), slots(1536)} == std::vector<size_t>{8, 4, 3, 2});
+  const auto slots = [&](int dims) {
+    return Shape::choose(options_for(metric, dims)).slots_per_page();
+  };
+  CHECK(std::vector{slots(128), slots(384), slots(768), slots(1536)} ==
+        std::vector<size_t>{8, 4, 3, 2});
 }
 
 TEST_CASE("ids, blocks and offsets are right for two billion rows", "[layout]") {
@@ -46,10 +51,12 @@ TEST_CASE("ids, blocks and offsets are right for two billion rows", "[layout]") 
     REQUIRE(geometry.first_slot(block) == slot - slot % per_page);
     REQUIRE(id < geometry.id_limit(block + 1));
     REQUIRE(!geometry.is_map(block));
-    if (geometry.has_map()) REQUIRE(geometry.first_id_of_group(block) == id - id % Geometry::kIdsPerMap);
+    if (geometry.has_map())
+      REQUIRE(geometry.first_id_of_group(block) == id - id % Geometry::kIdsPerMap);
     previous = position;
   }
-  const double pages = static_cast<double>(kRows) / static_cast<double>(per_page) * (geometry.has_map() ? 2 : 1);
+  const double pages =
+      static_cast<double>(kRows) / static_cast<double>(per_page) * (geometry.has_map() ? 2 : 1);
   CHECK_THAT(static_cast<double>(previous) / CORE_PAGE_BYTES, WithinRel(pages, 0.01));
 }
 
@@ -66,7 +73,8 @@ TEST_CASE("the rotation keeps distances, and spreads a single value out", "[quan
   REQUIRE(space.map(unit.data(), Role::kRow, unit_image) == Placement::kInGraph);
   image.resize(space.dims());
   unit_image.resize(space.dims());
-  CHECK_THAT(distance(CORE_METRIC_L2, image, unit_image), WithinRel(distance(CORE_METRIC_L2, a, unit), 1e-5));
+  CHECK_THAT(distance(CORE_METRIC_L2, image, unit_image),
+             WithinRel(distance(CORE_METRIC_L2, a, unit), 1e-5));
   for (const float value : unit_image) REQUIRE(std::abs(value) < 5 / std::sqrt(space.dims()));
 }
 

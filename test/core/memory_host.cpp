@@ -125,7 +125,8 @@ struct Callbacks {
               if (has_room) host(c).has_room_.insert(block);
             },
         .lock_writers = lock_writers,
-        .unlock_writers = [](void* c, CoreWriterLock) { host(c).writers_ = std::max(0, host(c).writers_ - 1); },
+        .unlock_writers =
+            [](void* c, CoreWriterLock) { host(c).writers_ = std::max(0, host(c).writers_ - 1); },
     };
   }
 
@@ -166,15 +167,19 @@ struct Callbacks {
         .context = &self,
         .guard = guard,
         .yield = yield,
-        .report_progress = [](void*, CoreBuildPhase, uint64_t done,
-                              uint64_t total) { require(done <= total, "progress stays in range"); },
+        .report_progress =
+            [](void*, CoreBuildPhase, uint64_t done, uint64_t total) {
+              require(done <= total, "progress stays in range");
+            },
         .append_pages =
             [](void* c, const uint8_t* pages, int count) {
               for (size_t i = 0; i < static_cast<size_t>(count); ++i) {
-                std::memcpy(host(c).pages.emplace_back().data(), pages + i * CORE_PAGE_BYTES, CORE_PAGE_BYTES);
+                std::memcpy(host(c).pages.emplace_back().data(), pages + i * CORE_PAGE_BYTES,
+                            CORE_PAGE_BYTES);
               }
             },
-        .spill_create = [](void* c) { return host(c).files_.try_emplace(host(c).next_file_++).first->first; },
+        .spill_create =
+            [](void* c) { return host(c).files_.try_emplace(host(c).next_file_++).first->first; },
         .spill_write =
             [](void* c, int file, uint64_t offset, const void* data, size_t bytes) {
               std::vector<uint8_t>& contents = host(c).files_.at(file);
@@ -204,7 +209,8 @@ double distance(CoreMetric metric, const Vector& a, const Vector& b) {
     for (size_t i = 0; i < a.size(); ++i) total += term(a[i], b[i]);
     return static_cast<double>(total);
   };
-  if (metric == CORE_METRIC_L2) return std::sqrt(sum([](float x, float y) { return (x - y) * (x - y); }));
+  if (metric == CORE_METRIC_L2)
+    return std::sqrt(sum([](float x, float y) { return (x - y) * (x - y); }));
   const double dot = sum([](float x, float y) { return x * y; });
   if (metric == CORE_METRIC_INNER_PRODUCT) return -dot;
   const double norms =
@@ -242,7 +248,8 @@ void MemoryHost::build(size_t memory_bytes, int threads) {
   CoreBuild* build = nullptr;
   check(core_build_create(&host, &options, memory_bytes, threads, &build));
   const std::unique_ptr<CoreBuild, void (*)(CoreBuild*)> owner(build, core_build_free);
-  for (const CoreRow row : live_rows()) check(core_build_add(build, row, data_or_null(vector_of(row))));
+  for (const CoreRow row : live_rows())
+    check(core_build_add(build, row, data_or_null(vector_of(row))));
   check(core_build_finish(build));
 }
 
@@ -261,7 +268,8 @@ CoreRow MemoryHost::insert(Vector vector) {
 CoreVacuumCounts MemoryHost::remove_rows() {
   // Like the server, it decides beforehand which rows are dead.
   std::vector<bool> was_live = is_live_;
-  const CoreRowVisitor visitor{&was_live, [](void* context, const CoreRow* rows, int count, bool* dead) {
+  const CoreRowVisitor visitor{&was_live,
+                               [](void* context, const CoreRow* rows, int count, bool* dead) {
                                  const auto& live = *static_cast<std::vector<bool>*>(context);
                                  for (int i = 0; i < count; ++i) {
                                    dead[i] = rows[i] <= live.size() && !live[rows[i] - 1];
@@ -289,8 +297,8 @@ std::vector<CoreRow> MemoryHost::search(const Vector& query, size_t limit, const
   check(core_scan_create(&host, &scan_host, &scan));
   const std::unique_ptr<CoreScan, void (*)(CoreScan*)> owner(scan, core_scan_free);
   const size_t expected = how.hint == 0 && how.order == CORE_ORDER_RELAXED ? limit : how.hint;
-  const CoreQuery request{data_or_null(query), how.order, expected,
-                          how.pool, 8, how.resume, how.memory_bytes, 0};
+  const CoreQuery request{data_or_null(query), how.order,        expected, how.pool, 8,
+                          how.resume,          how.memory_bytes, 0};
   check(core_scan_start(scan, &request));
 
   const CoreRow last_in_snapshot = table_.size();

@@ -19,7 +19,8 @@ using Vector = std::vector<float>;  // empty for NULL
 using Page = std::array<uint8_t, CORE_PAGE_BYTES>;
 
 struct CoreFailure : std::runtime_error {
-  explicit CoreFailure(const CoreError& error) : std::runtime_error(error.message), kind(error.kind) {}
+  explicit CoreFailure(const CoreError& error)
+      : std::runtime_error(error.message), kind(error.kind) {}
   CoreErrorKind kind;
 };
 

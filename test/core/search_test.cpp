@@ -60,7 +60,8 @@ TEST_CASE("a scan read to its end has every row once, in any memory", "[search]"
   REQUIRE(host.verify() == host.live_rows());
 
   const Vector ordinary = gaussian(generator, 24);
-  for (const Vector& query : {ordinary, points.back(), scaled(ordinary, 1e20F), scaled(ordinary, 0), Vector()}) {
+  for (const Vector& query :
+       {ordinary, points.back(), scaled(ordinary, 1e20F), scaled(ordinary, 0), Vector()}) {
     for (const size_t memory : {size_t{4} << 10, size_t{1} << 20}) {
       const auto scan = [&](CoreOrder order) {
         return host.search(query, SIZE_MAX, {.order = order, .memory_bytes = memory, .hint = 10});
@@ -94,7 +95,8 @@ TEST_CASE("inner product with uneven norms, and with no positive product", "[sea
   Generator generator(5);
   std::vector<Vector> points = clusters(generator, 3000, 32, 10);
   const float offset = GENERATE(0.0F, 5.0F);
-  for (Vector& point : points) point = scaled(scaled(point, 1, offset), std::exp(gaussian(generator, 1)[0]));
+  for (Vector& point : points)
+    point = scaled(scaled(point, 1, offset), std::exp(gaussian(generator, 1)[0]));
   MemoryHost host = GENERATE(makers())(options_for(CORE_METRIC_INNER_PRODUCT, 32), points);
   for (const float factor : {1.0F, 0.01F, -1.0F}) {
     std::vector<Vector> queries = queries_near(generator, points, 20);

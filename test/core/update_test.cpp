@@ -52,7 +52,8 @@ void check_whole(MemoryHost& host) {
 TEST_CASE("every prefix of the page writes is a valid index", "[update]") {
   const unsigned seed = GENERATE(1, 2, 3);
   CAPTURE(seed);
-  MemoryHost host = built(both_placements(static_cast<CoreMetric>(seed), kDims, GENERATE(false, true)), {});
+  MemoryHost host =
+      built(both_placements(static_cast<CoreMetric>(seed), kDims, GENERATE(false, true)), {});
   Generator generator(seed);
   size_t writes = 0;
   host.after_write = [&] {
@@ -79,7 +80,8 @@ TEST_CASE("every prefix of the page writes is a valid index", "[update]") {
 TEST_CASE("random mixes agree with brute force", "[update]") {
   const unsigned seed = GENERATE(1, 2, 3);
   CAPTURE(seed);
-  MemoryHost host = built(both_placements(static_cast<CoreMetric>(seed), kDims, GENERATE(false, true)), {});
+  MemoryHost host =
+      built(both_placements(static_cast<CoreMetric>(seed), kDims, GENERATE(false, true)), {});
   Generator generator(seed);
   for (int round = 0; round < 12; ++round) {
     for (size_t i = generator() % 600; i > 0; --i) host.insert(any_vector(generator));
