@@ -51,6 +51,9 @@ def attempt(trial: Trial) -> bool:
         SUITES[trial.suite].run(trial)
     except Exception:
         traceback.print_exc()
+        print(f"The server's log is {trial.server.cluster.log}", file=sys.stderr)
+        time.sleep(1)  # in which a server that crashed has gone
+        trial.server.stop()
         return False
     print(f"    ({time.monotonic() - start:.0f} s)")
     return True

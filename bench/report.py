@@ -6,6 +6,11 @@ from collections import defaultdict
 from bench.engines import ENGINES
 from bench.results import Figure
 
+LEGEND = (
+    '"Against" is how many times better: under 1 is a loss. "none" is a figure that could not be '
+    "taken, as when an index never reaches the recall."
+)
+
 Line = dict[str, Figure]  # by engine
 
 
@@ -17,7 +22,7 @@ def shown(figure: Figure | None) -> str:
     if figure is None:
         return ""
     if figure.value is None:
-        return "not reached"
+        return "none"
     return ("more than " if figure.cut_short else "") + number(figure.value)
 
 
@@ -83,7 +88,7 @@ def table(figures: list[Figure], *, worst_first: bool) -> list[str]:
 
 
 def markdown(figures: list[Figure]) -> str:
-    text = ["# Results", "", '"Against" is how many times better: under 1 is a loss.']
+    text = ["# Results", "", LEGEND]
     for suite in dict.fromkeys(figure.suite for figure in figures):
         own = [figure for figure in figures if figure.suite == suite]
         text += ["", f"## {suite}", "", *table(own, worst_first=suite == "wide")]

@@ -31,7 +31,7 @@ class Figure:
     data: str
     engine: str
     measure: Measure
-    value: float | None  # None: the recall was not reached
+    value: float | None  # None: the recall was not reached, or a build ended before it was sampled
     cut_short: bool  # the true value is more than this
 
 

@@ -23,6 +23,8 @@ USUAL_SETTINGS: Settings = {
     "synchronous_commit": "off",
     "autovacuum": "off",
     "jit": "off",
+    # After a crash, the next trial starts the server and so waits for its recovery.
+    "restart_after_crash": "off",
 }
 
 
@@ -37,17 +39,19 @@ class Server:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self.settings is not None:
+        self.stop()
+
+    def stop(self) -> None:
+        if self.settings is not None and self.cluster.postmaster():
             self.cluster.stop()
+        self.settings = None
 
     def use(self, changes: Settings) -> None:
         """Runs the server with these changes to the usual settings."""
         settings = {**self.usual, **changes}
         if settings == self.settings:
             return
-        if self.settings is not None:
-            self.cluster.stop()
-            self.settings = None
+        self.stop()
         self.cluster.start(settings)
         self.settings = settings
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -83,7 +83,7 @@ class Table:
         with self.server.cluster.connect() as connection:
             connection.execute(sql.SQL(statement).format(*map(sql.Identifier, databases)))
 
-    def _drop(self) -> None:
+    def drop(self) -> None:
         self._manage("DROP DATABASE IF EXISTS {} (FORCE)", self.database)
 
     def load(self) -> Self:
@@ -94,7 +94,7 @@ class Table:
             exists = connection.execute(query, [self.database]).rowcount
         if exists and self.value("SELECT to_regclass('notes')"):
             return self
-        self._drop()
+        self.drop()
         self._manage("CREATE DATABASE {}", self.database)
         dataset = self.dataset
         column = f"embedding {dataset.type}({dataset.dimensions})"
@@ -185,14 +185,15 @@ class Table:
         """A copy to change at will, in memory."""
         copy = Table(self.server, self.dataset, self.engine, SCRATCH)
         copy.serve()
-        copy._drop()
+        copy.drop()
         self._manage("CREATE DATABASE {} TEMPLATE {} STRATEGY file_copy", SCRATCH, self.database)
         try:
             copy.run("TRUNCATE notes")
             copy.warm()
             yield copy
         finally:
-            copy._drop()
+            with suppress(psycopg.OperationalError):  # which would hide the first error
+                copy.drop()
 
     def statement(self, vector: str, search: Search = TOP_TEN) -> str:
         """`vector` is an SQL expression."""

@@ -16,6 +16,10 @@ from cluster import Settings
 
 TIMED_QUERIES = 300
 WARM_UP_QUERIES = 500
+VARIANTS = (
+    *(("diskann.io_method", method) for method in ("aio", "io_uring", "fadvise", "auto")),
+    ("diskann.beam_width", "1"),
+)
 PAGES_READ = (
     "SELECT sum(pg_stat_get_blocks_fetched(r) - pg_stat_get_blocks_hit(r)) FROM unnest(%s::oid[]) r"
 )
@@ -76,9 +80,10 @@ def run(trial: Trial) -> None:
     trial.record(cost("Pages read per query"), usual.pages_read)
     if trial.engine.is_peer:
         return
-    for method in ("aio", "io_uring", "fadvise"):
-        times = measure(table, {**tuned, "diskann.io_method": method})
-        trial.record(cost(f"Mean with diskann.io_method = {method}, ms"), times.mean_ms)
-    serial = measure(table, {**tuned, "diskann.beam_width": 1})
-    trial.record(cost("Mean with diskann.beam_width = 1, ms"), serial.mean_ms)
-    trial.record(gain("Gain from overlapping reads", at_least=1.7), serial.mean_ms / usual.mean_ms)
+
+    # A disk's own cache may favour later passes, so they are compared only with one another.
+    means = {}
+    for name, value in VARIANTS:
+        means[value] = measure(table, {**tuned, name: value}).mean_ms
+        trial.record(cost(f"Mean with {name} = {value}, ms"), means[value])
+    trial.record(gain("Gain from overlapping reads", at_least=1.7), means["1"] / means["auto"])

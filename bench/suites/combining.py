@@ -13,7 +13,7 @@ from bench.suites.insert import INSERT, NEW_ROWS, insert, stage_arrivals
 from bench.trial import Trial
 from bench.truth import Truth
 
-TIMED_ROWS = 10_000
+TIMED_ROWS = 4000
 EXPLAINED_ROWS = 1000
 SEARCH_SECONDS = 4
 

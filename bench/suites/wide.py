@@ -82,6 +82,8 @@ def time_variants(trial: Trial) -> None:
             trial.record(size, table.index_bytes() / 2**20)
             if tuned:
                 time_first_query(trial, name, table, tuned)
+        if dataset.key != trial.dataset.key:
+            table.drop()
 
 
 def time_reads(trial: Trial, table: Table) -> None:
