@@ -108,8 +108,8 @@ class Partitioner {
 
   // A vector that fills much of a bucket would never leave it, however often it was split.
   static std::optional<Record> find_commonest(const Points& sample) {
-    std::vector<std::pair<uint64_t, size_t>> hashes;
-    for (size_t i = 0; i < sample.size(); ++i) hashes.emplace_back(hash_vector(sample[i]), i);
+    std::vector<std::pair<uint64_t, size_t>> hashes(sample.size());
+    for (size_t i = 0; i < sample.size(); ++i) hashes[i] = {hash_vector(sample[i]), i};
     std::ranges::sort(hashes);
     const size_t run = sample.size() / 8;
     for (size_t i = 0; i + run < hashes.size(); ++i) {

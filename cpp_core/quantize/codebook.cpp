@@ -78,7 +78,7 @@ Codebook::Codebook(const Shape& shape, std::vector<int8_t> centroids, float gain
     int sum = 0;
     int square = 0;
     for (size_t dim = 0; dim < 2 * shape.pairs(); ++dim) {
-      const int value = centroids_[position(shape, entry / kCentroids, entry % kCentroids, dim)];
+      const int8_t value = centroids_[position(shape, entry / kCentroids, entry % kCentroids, dim)];
       sum += value;
       square += value * value;
     }
@@ -162,9 +162,9 @@ float Codebook::decode(const uint8_t* code, float* difference) const {
   std::fill_n(difference, shape_.dims, 0.0F);
   const size_t covered = std::min(shape_.dims, shape_.chunks * shape_.chunk_dims);
   for (size_t chunk = 0, at = 0; at < covered; ++chunk) {
-    const int8_t* values = &centroids_[position(shape_, chunk, centroid_of(code, chunk), 0)];
+    const size_t centroid = centroid_of(code, chunk);
     for (size_t dim = 0; dim < shape_.chunk_dims && at < covered; ++dim) {
-      difference[at++] = values[dim / 2 * 2 * kCentroids + dim % 2];
+      difference[at++] = centroids_[position(shape_, chunk, centroid, dim)];
     }
   }
   return simd::dot(difference, difference, shape_.dims);
