@@ -38,17 +38,20 @@ size_t DeltaPruner::choose_place(const Codec& codec, Record node, const NewEdge&
   codec.estimate_cosines(node, edge.offset.direction, cosines_.data());
   const float length = edge.offset.length;
   size_t shorter = 0;
-  float own = 0;             // the new edge's occlusion by shorter ones
-  size_t victim = kRefused;  // the longest edge that the new one occludes
+  float own = 0;  // the new edge's occlusion by shorter ones
+  float worst = 1;
+  size_t victim = kRefused;  // the longer edge that the new one occludes most
   for (size_t i = 0; i < node.degree(); ++i) {
     const float other = node.length(i);
     if (other <= length) {
       ++shorter;
       own = std::max(own, occlusion_between(other, length, cosines_[i]));
-    } else if (node.target(i) != node.header().successor &&
-               occlusion_between(length, other, cosines_[i]) > 1 &&
-               (victim == kRefused || other > node.length(victim))) {
-      victim = i;
+    } else if (node.target(i) != node.header().successor) {
+      const float by_new = occlusion_between(length, other, cosines_[i]);
+      if (by_new > worst) {
+        worst = by_new;
+        victim = i;
+      }
     }
   }
 

@@ -5,12 +5,13 @@
 #include <cmath>
 #include <functional>
 
-#include "base/tuning.h"
 #include "graph/hubs.h"
 
 namespace pgdisk {
 namespace {
 
+// Even in memory, one record can be on its way to the CPU's cache while another is expanded.
+constexpr size_t kWarmWidth = 2;
 constexpr size_t kEntryPointsQueued = 8;
 constexpr uint64_t kHopsBetweenYields = 64;
 
@@ -39,7 +40,7 @@ void BeamSearch::start(const Settings& settings) {
   deferred_.clear();
   claimed_.clear();
   beam_.clear();
-  width_ = TUNE(WARM, 1);
+  narrow();
   queue_entry_points(kEntryPointsQueued);
 }
 
@@ -95,9 +96,7 @@ void BeamSearch::raise_bound(float bound) {
   if (frontier_.size() > before) std::ranges::make_heap(frontier_, std::greater());
 }
 
-void BeamSearch::touch(Id id) {
-  if (std::exchange(touched_[id % touched_.size()], id) != id) store_.touch(id);
-}
+void BeamSearch::narrow() { width_ = std::min(kWarmWidth, settings_.width); }
 
 void BeamSearch::fill_beam(float bound) {
   const Ranked limit(bound, 0);
@@ -113,7 +112,7 @@ void BeamSearch::fill_beam(float bound) {
     if (count == 0) return;
 
     std::array<bool, CORE_MAX_BEAM_WIDTH> missed;
-    for (size_t i = 0; i < count; ++i) touch(ids[i]);
+    for (size_t i = 0; i < count; ++i) store_.touch(ids[i]);
     store_.prefetch({ids.data(), count}, missed.data());
     for (size_t i = 0; i < count; ++i) {
       beam_.push_back({ids[i], missed[i]});
@@ -129,18 +128,14 @@ void BeamSearch::fill_beam(float bound) {
 bool BeamSearch::step(float bound, Visit visit) {
   fill_beam(bound);
   if (beam_.empty()) return false;
-  // The runners-up are likely to be next, and their cache misses can overlap.
-  for (size_t i = 0; i < std::min<size_t>(frontier_.size(), TUNE(PEEK, 1)); ++i) {
-    if (frontier_[i] < Ranked(bound, 0) && !claimed_.contains(frontier_[i].tag()))
-      touch(frontier_[i].tag());
-  }
 
   // Records already in memory go first: they may improve the choice of the next reads.
   auto next = std::ranges::find(beam_, false, &Read::missed);
   if (next == beam_.end()) next = beam_.begin();
   const Read read = *next;
   beam_.erase(next);
-  if (beam_.empty() && !read.missed) width_ = TUNE(WARM, 1);
+  hits_in_a_row_ = read.missed ? 0 : hits_in_a_row_ + 1;
+  if (hits_in_a_row_ > 2 * settings_.width) narrow();
   if (++hops_ % kHopsBetweenYields == 0 || read.missed) store_.pages().yield();
   expand(read, bound, visit);
 

@@ -1,7 +1,6 @@
 // DiskANN's beam search, one record at a time. The caller decides when it has seen enough.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -74,7 +73,7 @@ class BeamSearch {
     bool missed;
   };
 
-  void touch(Id id);
+  void narrow();
   void fill_beam(float bound);
   void queue_edges(std::span<const Ranked> edges, float bound, Id from);
   void push(Ranked candidate);
@@ -91,8 +90,8 @@ class BeamSearch {
   std::vector<Ranked> promising_;
   std::vector<Ranked> entries_;
   IdTable claimed_;
-  std::vector<Read> beam_;        // oldest first
-  std::array<Id, 64> touched_{};  // lately
+  std::vector<Read> beam_;  // oldest first
+  size_t hits_in_a_row_ = 0;
   size_t width_ = 1;
   uint64_t hops_ = 0;
   uint64_t misses_ = 0;

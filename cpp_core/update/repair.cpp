@@ -102,7 +102,8 @@ void Repair::plan_edges(MutableRecord node, std::vector<Id>& lost) {
   }
   store.prefetch(first_choices);
   for (const Substitute& substitute : substitutes_) {
-    if (node.degree() == index_.shape().max_degree) break;
+    // One place stays open for a new row, or old nodes would gather ever more of the edges.
+    if (node.degree() + 1 >= index_.shape().max_degree) break;
     if (measure(substitute.target.tag(), &edge)) delta_pruner_.offer(codec, node, edge);
   }
 }
