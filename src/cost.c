@@ -20,18 +20,18 @@
 #include "planner.h"
 
 /* Times in microseconds, with every page in memory. */
-#define HOP_TIME 0.8
-#define HOP_TIME_PER_DIMENSION 0.0016
-#define ROW_FETCH_TIME 0.6
-#define DISTANCE_TIME_PER_DIMENSION 0.0003
-#define DETOAST_TIME 2.0
-#define DETOAST_TIME_PER_BYTE 0.0005
+#define HOP_TIME 1.3
+#define HOP_TIME_PER_DIMENSION 0.002
+#define ROW_FETCH_TIME 0.45
+#define DISTANCE_TIME_PER_DIMENSION 0.0005
+#define DETOAST_TIME 1.8
+#define DETOAST_TIME_PER_BYTE 0.00045
 
 /* A sequential scan gets through one cpu_tuple_cost of its estimate in this time. */
-#define CPU_TUPLE_TIME 0.02
+#define CPU_TUPLE_TIME 0.03
 
-#define FIRST_ROW_HOPS 60
-#define HOPS_PER_ROW 1.3
+#define FIRST_ROW_HOPS 40
+#define HOPS_PER_ROW 2
 
 typedef struct Prices
 {
