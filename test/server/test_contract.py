@@ -1,7 +1,7 @@
 """The result contract (docs/contract.md), for the shapes of query that people write.
 
-Most tests use a poor graph, in which searches often find a row late. That is what would make a
-result short or unsorted.
+Most tests use a poor graph and a small pool, so that searches often find a row late. That is what
+would make a result short or unsorted.
 """
 
 import numpy as np
@@ -12,9 +12,10 @@ from exact import FORBID_INDEX, FORCE_INDEX, fetch, nearest, recall, sort_key, u
 from tables import copy_rows, create_index, create_table, indexed_table, scalar
 from vectors import as_text, gaussian, literal
 
-ROWS = 3000
-POINTS = gaussian(ROWS, 24)
-QUERIES = gaussian(4, 24, seed=1)
+ROWS = 10000
+DIMENSIONS = 32
+POINTS = gaussian(ROWS, DIMENSIONS)
+QUERIES = gaussian(4, DIMENSIONS, seed=1)
 DISTANCE = f"v <-> {literal(QUERIES[0])}"
 POOR_GRAPH = {"max_neighbors": 20, "l_value_ib": 10}
 FORCE_STREAMING = FORCE_INDEX | {"enable_sort": "off", "enable_hashagg": "off"}
@@ -23,8 +24,10 @@ FORCE_STREAMING = FORCE_INDEX | {"enable_sort": "off", "enable_hashagg": "off"}
 @pytest.fixture
 def items(db):
     indexed_table(db, POINTS, **POOR_GRAPH)
-    db.execute("CREATE TABLE wanted AS SELECT id FROM items WHERE id % 3 = 0")
-    db.execute("CREATE INDEX ON wanted (id); ANALYZE wanted")
+    ids = [row_id for row_id, _ in fetch(db, nearest(QUERIES[0], 24), FORBID_INDEX)]
+    db.execute(f"CREATE VIEW few AS SELECT * FROM items WHERE id = ANY (ARRAY{ids})")
+    db.execute("CREATE TABLE wanted AS SELECT id FROM few")
+    db.execute("CREATE INDEX ON wanted (id); ANALYZE wanted; SET diskann.l_value_is = 10")
     return db
 
 
@@ -42,42 +45,63 @@ def last_scan(db):
     return scalar(db, "SELECT to_jsonb(s) FROM diskann_last_scan() s")
 
 
-# In each, {d} is the distance, and the LIMIT exceeds the number of matching rows.
+# In each, {d} is the distance. Only the 24 nearest rows match, so that no other can stand in for
+# one that is found late.
 BOUNDED_SHAPES = {
-    "filter": "SELECT id, {d} FROM items WHERE id % 3 = 0 ORDER BY 2 LIMIT 2000",
-    "join": "SELECT id, {d} FROM items JOIN wanted USING (id) ORDER BY 2 LIMIT 2000",
-    "semi_join": "SELECT id, {d} FROM items WHERE id IN (TABLE wanted) ORDER BY 2 LIMIT 2000",
-    "second_key": "SELECT id, {d} FROM items WHERE id % 3 = 0 ORDER BY 2, id LIMIT 2000",
-    "second_distance": "SELECT id, {d} FROM items ORDER BY 2, v <-> (SELECT v FROM items LIMIT 1)"
-    " LIMIT 4000",
-    "offset": "SELECT id, {d} FROM items ORDER BY 2 LIMIT 4000 OFFSET (SELECT 0)",
-    "ties": "SELECT id, {d} FROM items ORDER BY 2 FETCH FIRST 4000 ROWS WITH TIES",
-    "volatile_limit": "SELECT id, {d} FROM items ORDER BY 2 LIMIT 4000 + random()",
-    "locking": "SELECT id, {d} FROM items WHERE id % 3 = 0 ORDER BY 2 LIMIT 2000 FOR UPDATE",
-    "distinct": "SELECT DISTINCT ON (2) id, {d} FROM items ORDER BY 2, 1 LIMIT 4000",
-    "rank": "SELECT id, {d}, rank() OVER (ORDER BY {d}) FROM items ORDER BY 2 LIMIT 4000",
-    "set_returning": "SELECT id, {d}, generate_series(1, 2) FROM items ORDER BY 2 LIMIT 9000",
-    "outer_limit": "SELECT * FROM (SELECT id, {d} FROM items ORDER BY 2) s LIMIT 4000",
-    "outer_order": "SELECT * FROM (SELECT id, {d} FROM items ORDER BY 2) s ORDER BY 2 LIMIT 4000",
+    "filter": "SELECT id, {d} FROM few ORDER BY 2 LIMIT 30",
+    "join": "SELECT id, {d} FROM items JOIN wanted USING (id) ORDER BY 2 LIMIT 30",
+    "semi_join": "SELECT id, {d} FROM items WHERE id IN (TABLE wanted) ORDER BY 2 LIMIT 30",
+    "second_key": "SELECT id, {d} FROM few ORDER BY 2, id LIMIT 30",
+    "second_distance": "SELECT id, {d} FROM few ORDER BY 2, v <-> (SELECT v FROM items LIMIT 1)"
+    " LIMIT 30",
+    "offset": "SELECT id, {d} FROM few ORDER BY 2 LIMIT 30 OFFSET (SELECT 0)",
+    "ties": "SELECT id, {d} FROM few ORDER BY 2 FETCH FIRST 30 ROWS WITH TIES",
+    "volatile_limit": "SELECT id, {d} FROM few ORDER BY 2 LIMIT 30 + random()",
+    "locking": "SELECT id, {d} FROM few ORDER BY 2 LIMIT 30 FOR UPDATE",
+    "distinct": "SELECT DISTINCT ON (2) id, {d} FROM few ORDER BY 2, 1 LIMIT 30",
+    "rank": "SELECT id, {d}, rank() OVER (ORDER BY {d}) FROM few ORDER BY 2 LIMIT 30",
+    "set_returning": "SELECT id, {d}, generate_series(0, id % 10 / 9) FROM few ORDER BY 2 LIMIT 30",
+    "outer_limit": "SELECT * FROM (SELECT id, {d} FROM few ORDER BY 2) s LIMIT 30",
+    "outer_order": "SELECT * FROM (SELECT id, {d} FROM few ORDER BY 2) s ORDER BY 2 LIMIT 30",
     "outer_filter": "SELECT * FROM (SELECT id, {d} FROM items ORDER BY 2 OFFSET 0) s"
-    " WHERE id % 3 = 0 LIMIT 2000",
+    " WHERE id = ANY (ARRAY(TABLE wanted)) LIMIT 30",
     "outer_join": "SELECT s.* FROM (SELECT id, {d} FROM items ORDER BY 2) s"
-    " JOIN wanted USING (id) ORDER BY 2 LIMIT 2000",
-    "cte": "WITH s AS MATERIALIZED (SELECT id, {d} FROM items ORDER BY 2 LIMIT 4000) TABLE s",
-    "lateral": "SELECT s.* FROM generate_series(2, 4) n, LATERAL (SELECT id, {d},"
-    " row_number() OVER (ORDER BY {d}) > 0 FROM items WHERE id % n = 0 ORDER BY 2 LIMIT 2000) s",
+    " JOIN wanted USING (id) ORDER BY 2 LIMIT 30",
+    "cte": "WITH s AS MATERIALIZED (SELECT id, {d} FROM few ORDER BY 2 LIMIT 30) TABLE s",
+    "lateral": "SELECT s.* FROM generate_series(1, 3) n, LATERAL (SELECT id, {d},"
+    " rank() OVER (ORDER BY {d}) FROM few WHERE id + n > 0 ORDER BY 2 LIMIT 30) s",
 }
 
 
 def test_a_limit_above_the_matching_rows_gives_them_all(items, subtests):
     for name, shape in BOUNDED_SHAPES.items():
         with subtests.test(name):
-            for query in QUERIES[:2]:
-                sql = shape.format(d=f"v <-> {literal(query)}")
-                assert uses_diskann(items, sql, FORCE_STREAMING)
-                rows, truth = fetch(items, sql, FORCE_STREAMING), fetch(items, sql, FORBID_INDEX)
-                assert [row[1] for row in rows] == [row[1] for row in truth]
-                assert sorted(rows) == sorted(truth)
+            sql = shape.format(d=DISTANCE)
+            assert uses_diskann(items, sql, FORCE_STREAMING)
+            assert fetch(items, sql, FORCE_STREAMING) == fetch(items, sql, FORBID_INDEX)
+
+
+def test_this_graph_does_find_matching_rows_late(items):
+    """Otherwise the test above would prove little. Only a cursor shows the loss."""
+    force_index(items)
+    with items.transaction():
+        items.execute(f"DECLARE c CURSOR FOR SELECT id FROM few ORDER BY {DISTANCE}")
+        assert len(items.execute("FETCH 30 FROM c").fetchall()) < 24
+
+
+def test_only_a_scan_that_runs_out_is_run_again(items):
+    def scans_made(count):
+        counter = "SELECT pg_stat_get_xact_numscans('ann'::regclass)"
+        with items.transaction():
+            before = scalar(items, counter)
+            items.execute(
+                f"SELECT * FROM ({nearest(QUERIES[0], 'ALL', source='few')}) s LIMIT {count}"
+            )
+            return scalar(items, counter) - before
+
+    force_index(items)
+    assert scans_made(5) == 1
+    assert scans_made(30) == 2
 
 
 def test_a_window_over_every_row_counts_every_row(items):
@@ -230,7 +254,7 @@ def test_row_security_is_a_filter_like_any_other(items, database):
         CREATE ROLE {reader}; GRANT SELECT ON items TO {reader};
         ALTER TABLE items ENABLE ROW LEVEL SECURITY;
         CREATE POLICY few ON items USING (id % 20 = 0); SET ROLE {reader}""")
-    searches = [nearest(query, 200) for query in QUERIES]
+    searches = [nearest(query, 600) for query in QUERIES]
     assert uses_diskann(items, searches[0], FORCE_INDEX)
     assert recall(items, searches) == 1
 
@@ -238,6 +262,7 @@ def test_row_security_is_a_filter_like_any_other(items, database):
 @pytest.mark.parametrize("limit", ["LIMIT 10", "FETCH FIRST 10 ROWS WITH TIES"])
 def test_parallel_workers_search_as_the_leader_does(items, limit):
     sql = f"SELECT id, {DISTANCE} FROM items ORDER BY 2 {limit}"
+    items.execute("SELECT diskann_prewarm('ann')")  # A search widens while pages miss.
     in_worker = FORCE_INDEX | {"debug_parallel_query": "on"}
     assert fetch(items, sql, in_worker) == fetch(items, sql, FORCE_INDEX)
     [([explained],)] = fetch(items, f"EXPLAIN (ANALYZE, BUFFERS, FORMAT json) {sql}", in_worker)
@@ -246,8 +271,8 @@ def test_parallel_workers_search_as_the_leader_does(items, limit):
 
 
 def test_partitions_merge_into_one_answer(db):
-    db.execute("CREATE TABLE items (id int, v vector(24)) PARTITION BY RANGE (id)")
-    for part, bounds in enumerate(["(0) TO (5)", "(5) TO (1200)", "(1200) TO (9000)"]):
+    db.execute(f"CREATE TABLE items (id int, v vector({DIMENSIONS})) PARTITION BY RANGE (id)")
+    for part, bounds in enumerate(["(0) TO (5)", "(5) TO (1200)", "(1200) TO (MAXVALUE)"]):
         db.execute(f"CREATE TABLE part{part} PARTITION OF items FOR VALUES FROM {bounds}")
     copy_rows(db, POINTS)
     create_index(db)
@@ -259,7 +284,7 @@ def test_partitions_merge_into_one_answer(db):
 
 
 def test_iterative_search_cuts_short_only_when_off(items):
-    sql = nearest(QUERIES[0], 40, where="id % 100 = 0")
+    sql = nearest(QUERIES[0], 40, where="id < 30")
     counts = {
         mode: len(fetch(items, sql, FORCE_INDEX | {"diskann.iterative_search": mode}))
         for mode in ("Relaxed_Order", "STRICT_ORDER", "off")
@@ -269,8 +294,8 @@ def test_iterative_search_cuts_short_only_when_off(items):
 
 
 def test_rows_without_a_distance_come_last(db):
-    points = np.concatenate([np.zeros((3, 24), np.float32), POINTS[:200]])
-    create_table(db, 24)
+    points = np.concatenate([np.zeros((3, DIMENSIONS), np.float32), POINTS[:200]])
+    create_table(db, DIMENSIONS)
     db.execute("INSERT INTO items (id) VALUES (-1), (-2)")
     copy_rows(db, points)
     create_index(db, "v vector_cosine_ops")

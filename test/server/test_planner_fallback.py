@@ -5,7 +5,7 @@ import pytest
 from psycopg.types.json import Jsonb
 
 from exact import FORBID_INDEX, fetch, nearest, recall
-from tables import indexed_table, scalar
+from tables import copy_rows, create_index, indexed_table, scalar
 from vectors import gaussian, literal
 
 # Along the first axis in order of id, so that a range of ids is a region of space.
@@ -70,3 +70,22 @@ def test_a_search_with_side_effects_is_never_abandoned(items):
     ):
         assert fallback_node(items, sql) is None
         assert len(fetch(items, sql)) == 10
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_the_exact_plan_may_prune_partitions_and_run_in_parallel(db, workers):
+    db.execute("CREATE TABLE items (id int, v vector(8)) PARTITION BY RANGE (id)")
+    for part, bounds in enumerate(["(0) TO (10)", "(10) TO (20)", f"(20) TO ({ROWS})"]):
+        db.execute(f"CREATE TABLE part{part} PARTITION OF items FOR VALUES FROM {bounds}")
+    copy_rows(db, POINTS)
+    create_index(db)
+    db.execute(f"""CREATE TABLE hidden AS SELECT 5998 AS id; ANALYZE items, hidden;
+        SET plan_cache_mode = force_generic_plan; SET max_parallel_workers_per_gather = {workers};
+        SET parallel_setup_cost = 0; SET min_parallel_table_scan_size = 0""")
+    where = "id + 0 < 6000 AND id NOT IN (TABLE hidden) AND id >= {} AND id > (SELECT 25)"
+    db.execute(f"PREPARE search (int) AS {nearest(FAR, 3, where=where.format('$1'))}")
+    node = fallback_node(db, "EXECUTE search (10)")
+    assert node["Fallbacks"] == 1
+    assert ("Workers Planned" in str(node)) == (workers > 0)
+    truth = fetch(db, nearest(FAR, 3, where=where.format(10)), FORBID_INDEX)
+    assert fetch(db, "EXECUTE search (10)") == truth
