@@ -67,7 +67,7 @@ stub_include:
 .PHONY: libraries
 $(OBJS): | libraries
 libraries:
-	@for name in libhwy eigen3 liburing; do \
+	@for name in libhwy liburing; do \
 		$(PKG_CONFIG) --exists $$name || { \
 			echo "pgdisk needs $$name, which $(PKG_CONFIG) does not find." \
 				"Install its development package, or add its folder to PKG_CONFIG_PATH." >&2; \

@@ -11,7 +11,6 @@ dependencies:
   - cxx-compiler
   - make
   - pkg-config
-  - eigen
   - libhwy
   - liburing
   # Tests; clang is for the sanitizers and libFuzzer

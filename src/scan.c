@@ -29,6 +29,7 @@ typedef struct DiskannScan
 	bool started;               /* since the last rescan */
 	struct varlena *query;      /* detoasted, or NULL for SQL's NULL */
 	struct varlena *query_copy; /* the same, if detoasting made a copy */
+	uint64 searches_abandoned;  /* by the core, so far */
 
 	/* Made at first need, which most scans never have. */
 	DiskannMeasurer *measurer;
@@ -210,6 +211,7 @@ start_search(DiskannScan *state)
 	if (state->query != NULL)
 		query.vector = diskann_query_elements(index, &column, state->query);
 	diskann_scan_demand(scan, &query.order, &query.expected_rows);
+	query.most_hops = diskann_scan_hop_budget(scan);
 	query.resume =
 		diskann_iterative_search != DISKANN_ITERATIVE_OFF || query.order == CORE_ORDER_EXACT;
 
@@ -234,6 +236,11 @@ diskann_get_tuple(IndexScanDesc scan, ScanDirection direction)
 	previous_used = diskann_previous_row_used(scan);
 	diskann_check_core(scan->indexRelation, core_scan_next(state->core, previous_used, &row));
 	diskann_last_scan_counts = diskann_scan_counts(scan);
+	if (diskann_last_scan_counts.searches_abandoned > state->searches_abandoned)
+	{
+		state->searches_abandoned = diskann_last_scan_counts.searches_abandoned;
+		diskann_abandon_scan(scan);
+	}
 	if (row == 0)
 		return false;
 	scan->xs_heaptid = diskann_tid_from_row(row);

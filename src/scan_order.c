@@ -27,6 +27,10 @@
 #include "scan_counts.h"
 #include "scan_order.h"
 
+/* Generous, so that rows run out first unless each costs far more than the planner expects. */
+#define FIRST_SEARCH_HOPS 600
+#define HOPS_PER_BUDGETED_ROW 2
+
 /* A scan that need not be exact. */
 typedef struct Demand
 {
@@ -140,6 +144,25 @@ diskann_scan_abandoned(IndexScanDesc scan)
 		return false;
 	demand->budget->exceeded = --demand->budget->rows_left < 0;
 	return demand->budget->exceeded;
+}
+
+uint64
+diskann_scan_hop_budget(IndexScanDesc scan)
+{
+	Demand *demand = find_demand(scan);
+
+	if (demand == NULL || demand->budget == NULL)
+		return 0;
+	return FIRST_SEARCH_HOPS + HOPS_PER_BUDGETED_ROW * Max(demand->budget->rows_left, 0);
+}
+
+void
+diskann_abandon_scan(IndexScanDesc scan)
+{
+	DiskannBudget *budget = find_demand(scan)->budget;
+
+	budget->rows_left = 0;
+	budget->exceeded = true;
 }
 
 static TupleTableSlot *

@@ -26,4 +26,11 @@ extern bool diskann_previous_row_used(IndexScanDesc scan);
 /* To be called once at each amgettuple. True if the scan must end, as another plan takes over. */
 extern bool diskann_scan_abandoned(IndexScanDesc scan);
 
+/* The hops after which that plan should take over, however few rows they gave; 0 if there is none.
+ */
+extern uint64 diskann_scan_hop_budget(IndexScanDesc scan);
+
+/* To be called when the core has ended the search for that reason. */
+extern void diskann_abandon_scan(IndexScanDesc scan);
+
 #endif

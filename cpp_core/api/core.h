@@ -114,6 +114,9 @@ typedef struct CoreQuery
 	bool resume; /* false ends the scan with the rows of its first search */
 	size_t memory_bytes;
 
+	/* If not 0, a search that would cost more hops than this ends, and counts as abandoned. */
+	uint64_t most_hops;
+
 	/*
 	 * 0, or a row whose node's edges the search must not follow. A stored vector then behaves as a
 	 * query from outside the table, which has no such short cut to its neighbours.
@@ -130,6 +133,7 @@ typedef struct CoreScanCounts
 	uint64_t rechecks;     /* calls of exact_distance */
 	uint64_t sequential_passes;
 	uint64_t rows_dropped; /* found too late for strict order */
+	uint64_t searches_abandoned;
 } CoreScanCounts;
 
 typedef struct CoreScan CoreScan;

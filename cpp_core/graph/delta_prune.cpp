@@ -1,6 +1,7 @@
 #include "graph/delta_prune.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 namespace pgdisk {
@@ -67,7 +68,14 @@ size_t DeltaPruner::most_occluded(const Codec& codec, Record node) {
   float worst = 0;
   const size_t spared = node.find_edge(node.header().successor);
   size_t victim = spared == 0 ? 1 : 0;
-  for (size_t near = 0; near < node.degree(); ++near) {
+  // Each costs a scan, and the shortest edges do most of the occluding.
+  std::array<Ranked, 8> shortest;
+  shortest.fill(Ranked(INT64_MAX));
+  for (size_t i = 0; i < node.degree(); ++i) {
+    if (const Ranked edge(node.length(i), i); edge < shortest.back()) insert_sorted(shortest, edge);
+  }
+  for (const Ranked edge : std::span(shortest).first(std::min(shortest.size(), node.degree()))) {
+    const size_t near = edge.tag();
     directions_.clear();
     const float squared_norm = codec.codebook().decode(node.code(near), decoded_.data());
     codec.estimate_cosines(node, directions_.add(decoded_.data(), squared_norm).direction,

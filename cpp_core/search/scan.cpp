@@ -15,7 +15,7 @@ constexpr float kStrictCaution = 5;
 constexpr float kOptimism = 0.04F;
 
 constexpr size_t kUsualRowCount = 10;
-constexpr size_t kLeastHopsBeforePass = 512;
+constexpr uint64_t kLeastHopsBeforePass = 512;
 // A hop costs about as much as this many records of a sequential pass.
 constexpr size_t kRecordsPerHop = 4;
 
@@ -31,11 +31,16 @@ Scan::Scan(const CorePages& pages, const CoreScanHost& host)
       scorer_(index_.shape()),
       search_(index_.store(), scorer_),
       pending_(host, pages.guard, index_.codec().space().metric()),
-      sorter_(host, pages.guard) {}
+      sorter_(host, pages.guard),
+      remaining_(sorter_) {}
 
 CoreScanCounts Scan::counts() const {
-  return {search_.hops(),      index_.pages().locks_taken(), search_.misses(),
-          pending_.rechecks(), sequential_passes_,           rows_dropped_};
+  CoreScanCounts counts = counts_;
+  counts.hops = search_.hops();
+  counts.pages_read = index_.pages().locks_taken();
+  counts.pages_missed = search_.misses();
+  counts.rechecks = pending_.rechecks();
+  return counts;
 }
 
 void Scan::start(const CoreQuery& query) {
@@ -49,7 +54,7 @@ void Scan::start(const CoreQuery& query) {
   is_widened_ = false;
   look_ahead_ = kUsualRowCount;
   last_returned_ = last_used_ = INT64_MIN;
-  last_sorted_ = Ranked(INT64_MIN);
+  remaining_.reset(query.memory_bytes);
   misses_at_start_ = search_.misses();
 
   const Placement placement = index_.codec().space().map(query.vector, Role::kQuery, point_);
@@ -57,7 +62,7 @@ void Scan::start(const CoreQuery& query) {
   if (placement == Placement::kNull || placement == Placement::kZero) {
     stage_ = Stage::kTiedRows;
     tied_sweep_.emplace(index_.store());
-    ++sequential_passes_;
+    ++counts_.sequential_passes;
   } else if (!has_point_) {
     sort_remaining_rows();
   } else {
@@ -81,7 +86,7 @@ CoreRow Scan::next(bool previous_used) {
     }
     const PendingRow& found = batch_[batch_position_++];
     if (is_strict() && found.high < last_used_) {
-      ++rows_dropped_;
+      ++counts_.rows_dropped;
       continue;
     }
     last_returned_ = found.high;
@@ -92,7 +97,7 @@ CoreRow Scan::next(bool previous_used) {
 bool Scan::fill_batch() {
   batch_.clear();
   batch_position_ = 0;
-  if (stage_ == Stage::kGraph || stage_ == Stage::kSortedRecords) settle_batch();
+  if (is_gathering()) settle_batch();
   if (!batch_.empty()) return true;
 
   if (stage_ == Stage::kSortedRows && !sorter_.empty()) {
@@ -117,8 +122,9 @@ size_t Scan::next_batch_size() const {
 // The search looks past the batch, or the batch's last rows would be its least certain.
 size_t Scan::pool_size(size_t count) const {
   if (stage_ != Stage::kGraph) return count;
-  if (query_.pool > 0)
+  if (query_.pool > 0) {
     return settled_ == 0 ? std::max<size_t>(count, query_.pool) : count + query_.pool;
+  }
   const size_t pool = count + look_ahead_;
   return is_strict() ? 2 * pool + settled_ / 2 : pool;
 }
@@ -135,7 +141,7 @@ void Scan::settle_batch() {
   bool prefetched = false;
   do {
     gather(count);
-    if (stage_ == Stage::kSortedRows) return;
+    if (!is_gathering()) return;
     pending_.sort(count);
     if (search_.misses() > misses_at_start_ && !std::exchange(prefetched, true)) {
       pending_.prefetch(count);
@@ -149,16 +155,16 @@ void Scan::settle_batch() {
 
 // Finds rows until no record still to come is likely to hold one of the `count` nearest.
 void Scan::gather(size_t count) {
-  for (bool done = false; !done && stage_ != Stage::kSortedRows;) {
+  for (bool done = false; !done && is_gathering();) {
     pool_.reset(pool_size(count));
     for (const PendingRow& pending : pending_.rows()) pool_.offer(to_bound(pending.high));
     if (stage_ == Stage::kGraph) {
       done = gather_from_graph(count);
     } else {
-      gather_from_sorter();
+      gather_from_pass();
       done = true;
     }
-    if (pending_is_full()) sort_remaining_rows();
+    if (is_gathering() && pending_is_full()) sort_remaining_rows();
   }
 }
 
@@ -176,8 +182,9 @@ bool Scan::gather_from_graph(size_t count) {
       search_.queue(Ranked(to_bound(turn), record.header().next), record.id());
     }
   };
-  const size_t most_hops =
-      std::max<size_t>(kLeastHopsBeforePass, index_.meta().live_records / kRecordsPerHop);
+  const uint64_t pass_hops = index_.meta().live_records / kRecordsPerHop;
+  const uint64_t affordable_hops = query_.most_hops > 0 ? query_.most_hops : UINT64_MAX;
+  const uint64_t most_hops = std::min(std::max(kLeastHopsBeforePass, pass_hops), affordable_hops);
   bool worthwhile = query_.expected_rows <= most_hops;
 
   search_.raise_bound(pool_.bound());
@@ -197,7 +204,9 @@ bool Scan::gather_from_graph(size_t count) {
   // Those that exceed a negative one lie all around a ball.
   const float limit = index_.shape().is_inner_product() ? 0 : kInfinity;
   if (!worthwhile || !(pool_.bound() < limit)) {
-    sort_remaining_records();
+    const bool is_affordable = search_.claimed_count() + pass_hops <= affordable_hops;
+    stage_ = is_affordable ? Stage::kPass : Stage::kDone;
+    counts_.searches_abandoned += is_affordable ? 0 : 1;
     return false;
   }
   // On hard data the bound is reached while good rows still turn up. On easy data they came early.
@@ -209,13 +218,16 @@ bool Scan::gather_from_graph(size_t count) {
   return false;
 }
 
-void Scan::gather_from_sorter() {
-  for (; !sorter_.empty() && !pending_is_full(); sorter_.advance()) {
-    const Ranked next(sorter_.key());
-    if (next.value() > pool_.bound()) return;
-    last_sorted_ = next;
+void Scan::gather_from_pass() {
+  const auto pass = [&](FunctionRef<void(Ranked)> use) {
+    for_each_remaining_record([&](Record, Ranked rank) { use(rank); });
+  };
+  while (!pending_is_full()) {
+    const std::optional<Ranked> next = remaining_.peek(pass);
+    if (!next || next->value() > pool_.bound()) return;
+    remaining_.take(*next);
     index_.pages().yield();
-    const LockedRecord locked = index_.store().read(next.tag());
+    const LockedRecord locked = index_.store().read(next->tag());
     take_rows(locked.record, interval_of(locked.record));
   }
 }
@@ -236,7 +248,7 @@ void Scan::take_extreme_rows() {
       }
     }
     // VACUUM freed the list after we read the link to it.
-    sort_remaining_records();
+    stage_ = Stage::kPass;
     return;
   }
 }
@@ -264,24 +276,16 @@ Interval Scan::interval_of(Record record) {
 }
 
 // A row never changes its record, and a record that held a row of ours never changes its vector.
-// So a record's rank is the same in every pass, and tells whether the sorter has given it out.
 template <class Use>
 void Scan::for_each_remaining_record(Use use) {
-  ++sequential_passes_;
+  ++counts_.sequential_passes;
   Sweep(index_.store()).for_each([&](Record record) {
     if (record.row_capacity() == 0) return;
     if (!has_point_) return use(record, Ranked());
     if (search_.is_claimed(record.id())) return;
     const Ranked rank(std::nextafter(to_bound(interval_of(record).low), -kInfinity), record.id());
-    if (rank > last_sorted_) use(record, rank);
+    if (!remaining_.is_taken(rank)) use(record, rank);
   });
-}
-
-void Scan::sort_remaining_records() {
-  stage_ = Stage::kSortedRecords;
-  sorter_.begin();
-  for_each_remaining_record([&](Record, Ranked rank) { sorter_.put(rank.bits(), 0); });
-  sorter_.finish();
 }
 
 void Scan::sort_remaining_rows() {

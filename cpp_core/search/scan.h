@@ -13,6 +13,7 @@
 #include "search/beam_search.h"
 #include "search/host_sorter.h"
 #include "search/pending_rows.h"
+#include "search/remaining_records.h"
 #include "search/remoteness.h"
 
 namespace pgdisk {
@@ -30,9 +31,9 @@ class Scan {
   // A scan only moves down this list.
   enum class Stage : uint8_t {
     kGraph,
-    kSortedRecords,  // the sorter holds the remaining records, by their lowest possible score
-    kSortedRows,     // the sorter holds the remaining rows, by exact score
-    kTiedRows,       // the query is equally far from every row that is not NULL
+    kPass,        // the remaining records come by their lowest possible score
+    kSortedRows,  // the sorter holds the remaining rows, by exact score
+    kTiedRows,    // the query is equally far from every row that is not NULL
     kTiedNullRows,
     kDone,
   };
@@ -41,7 +42,7 @@ class Scan {
   void settle_batch();
   void gather(size_t count);
   bool gather_from_graph(size_t count);
-  void gather_from_sorter();
+  void gather_from_pass();
   void take_extreme_rows();
   void take_rows(Record record, Interval interval);
   void take_tied_rows();
@@ -49,11 +50,11 @@ class Scan {
   size_t next_batch_size() const;
   size_t pool_size(size_t count) const;
   bool is_strict() const { return query_.order == CORE_ORDER_STRICT; }
+  bool is_gathering() const { return stage_ == Stage::kGraph || stage_ == Stage::kPass; }
   bool pending_is_full() const;
   Interval interval_of(Record record, Score score) const;
   Interval interval_of(Record record);
 
-  void sort_remaining_records();
   void sort_remaining_rows();
   template <class Use>
   void for_each_remaining_record(Use use);
@@ -63,6 +64,7 @@ class Scan {
   BeamSearch search_;
   PendingRows pending_;
   HostSorter sorter_;
+  RemainingRecords remaining_;
   Pool pool_;
   std::optional<Sweep> tied_sweep_;
 
@@ -74,10 +76,8 @@ class Scan {
   size_t look_ahead_ = 0;
   Remoteness remoteness_;
   bool is_widened_ = false;
-  Ranked last_sorted_{INT64_MIN};  // the last record taken from the sorter
   uint64_t misses_at_start_ = 0;
-  uint64_t sequential_passes_ = 0;
-  uint64_t rows_dropped_ = 0;
+  CoreScanCounts counts_{};  // those that no other member keeps
 
   std::vector<PendingRow> batch_;
   size_t batch_position_ = 0;

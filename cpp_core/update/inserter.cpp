@@ -194,9 +194,14 @@ NewEdge Inserter::back_edge(size_t candidate, Id id) {
 // The search is not repeated under the locks. At worst a neighbour's list has changed since, and
 // delta pruning works on the list as it finds it.
 void Inserter::add_back_edges(Id id) {
+  // Each edge taken costs a page write. The last ones chosen are not worth an eviction as well.
+  const size_t max_degree = index_.shape().max_degree;
+  const auto is_worth_offering = [&](Record node) {
+    return node.degree() < max_degree || image_.record().find_edge(node.id()) < max_degree * 5 / 8;
+  };
   std::ranges::sort(neighbors_);
   index_.store().edit_neighbors(neighbors_, [&](MutableRecord node) {
-    return node.is_live_node() &&
+    return node.is_live_node() && is_worth_offering(node) &&
            delta_pruner_.offer(index_.codec(), node, back_edge(candidate_for(node.id()), id));
   });
 }

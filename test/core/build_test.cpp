@@ -29,7 +29,7 @@ TEST_CASE("the smallest tables", "[build]") {
   }
 }
 
-TEST_CASE("a build beyond memory, of skewed data, loses nothing", "[build]") {
+TEST_CASE("a build beyond memory, of skewed data, loses nothing", "[build][slow]") {
   Generator generator(2);
   std::vector<Vector> points = clusters(generator, 10'000, kDims, 10);
   const std::vector<Vector> queries = queries_near(generator, points, 20);

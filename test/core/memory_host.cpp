@@ -297,8 +297,8 @@ std::vector<CoreRow> MemoryHost::search(const Vector& query, size_t limit, const
   check(core_scan_create(&host, &scan_host, &scan));
   const std::unique_ptr<CoreScan, void (*)(CoreScan*)> owner(scan, core_scan_free);
   const size_t expected = how.hint == 0 && how.order == CORE_ORDER_RELAXED ? limit : how.hint;
-  const CoreQuery request{data_or_null(query), how.order,        expected, how.pool, 8,
-                          how.resume,          how.memory_bytes, 0};
+  const CoreQuery request{data_or_null(query), how.order,        expected,      how.pool, 8,
+                          how.resume,          how.memory_bytes, how.most_hops, 0};
   check(core_scan_start(scan, &request));
 
   const CoreRow last_in_snapshot = table_.size();

@@ -38,6 +38,7 @@ struct Search {
   size_t memory_bytes = size_t{2} << 20;
   bool resume = true;
   size_t hint = 0;  // expected rows; by default the limit, in relaxed order
+  uint64_t most_hops = 0;
 };
 
 class MemoryHost {

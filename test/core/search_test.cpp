@@ -33,7 +33,7 @@ std::vector<Vector> awkward_points(Generator& generator, size_t dims) {
 
 }  // namespace
 
-TEST_CASE("recall is high for every metric, built or grown", "[search]") {
+TEST_CASE("recall is high for every metric, built or grown", "[search][slow]") {
   Generator generator(1);
   const std::vector<Vector> points = clusters(generator, 3000, 48, 20);
   MemoryHost host = GENERATE(makers())(options_for(GENERATE(metrics()), 48), points);
@@ -81,7 +81,7 @@ TEST_CASE("a scan read to its end has every row once, in any memory", "[search]"
   }
 }
 
-TEST_CASE("data far from the origin or finer than its rounding costs only time", "[search]") {
+TEST_CASE("data far from the origin or finer than its rounding costs only time", "[search][slow]") {
   const auto [spread, offset] = GENERATE(table<float, float>({{1, 1e4F}, {1e-3F, 0}, {1e-5F, 0}}));
   CAPTURE(spread, offset);
   Generator generator(4);
@@ -91,7 +91,7 @@ TEST_CASE("data far from the origin or finer than its rounding costs only time",
   CHECK(recall(host, queries_near(generator, points, 20), 10) >= 0.95);
 }
 
-TEST_CASE("inner product with uneven norms, and with no positive product", "[search]") {
+TEST_CASE("inner product with uneven norms, and with no positive product", "[search][slow]") {
   Generator generator(5);
   std::vector<Vector> points = clusters(generator, 3000, 32, 10);
   const float offset = GENERATE(0.0F, 5.0F);
@@ -105,7 +105,7 @@ TEST_CASE("inner product with uneven norms, and with no positive product", "[sea
   }
 }
 
-TEST_CASE("outliers are found", "[search]") {
+TEST_CASE("outliers are found", "[search][slow]") {
   Generator generator(9);
   std::vector<Vector> points = clusters(generator, 3000, 32, 10);
   std::vector<Vector> outliers;
@@ -117,7 +117,7 @@ TEST_CASE("outliers are found", "[search]") {
   CHECK(recall(host, outliers, 1) == 1);
 }
 
-TEST_CASE("equal vectors share a node, and are read only as far as needed", "[search]") {
+TEST_CASE("equal vectors share a node, and are read only as far as needed", "[search][slow]") {
   Generator generator(6);
   std::vector<Vector> points = clusters(generator, 3000, 16, 3);
   points.insert(points.begin() + 1000, 5000, points[1000]);
@@ -138,6 +138,17 @@ TEST_CASE("an explicit pool is obeyed, and without resuming it ends the scan", "
   host.search(points[0], 10, {.pool = 200});
   CHECK(host.last_scan.hops >= 200);
   CHECK(host.search(points[0], 500, {.pool = 40, .resume = false, .hint = 10}).size() == 40);
+}
+
+TEST_CASE("a search that would cost too much is abandoned, and says so", "[search]") {
+  Generator generator(10);
+  const std::vector<Vector> points = clusters(generator, 3000, 32, 1);
+  MemoryHost host = built(options_for(CORE_METRIC_L2, 32), points);
+  CHECK(host.search(points[0], 10, {.most_hops = 400}).size() == 10);
+  CHECK(host.last_scan.searches_abandoned == 0);
+  CHECK(host.search(points[0], 2000, {.hint = 10, .most_hops = 400}).size() < 400);
+  CHECK(host.last_scan.searches_abandoned == 1);
+  CHECK(host.last_scan.sequential_passes == 0);
 }
 
 TEST_CASE("prewarming keeps to its limit", "[search]") {

@@ -49,7 +49,7 @@ void check_whole(MemoryHost& host) {
 
 }  // namespace
 
-TEST_CASE("every prefix of the page writes is a valid index", "[update]") {
+TEST_CASE("every prefix of the page writes is a valid index", "[update][slow]") {
   const unsigned seed = GENERATE(1, 2, 3);
   CAPTURE(seed);
   MemoryHost host =
@@ -77,7 +77,7 @@ TEST_CASE("every prefix of the page writes is a valid index", "[update]") {
   CHECK(writes > 500);
 }
 
-TEST_CASE("random mixes agree with brute force", "[update]") {
+TEST_CASE("random mixes agree with brute force", "[update][slow]") {
   const unsigned seed = GENERATE(1, 2, 3);
   CAPTURE(seed);
   MemoryHost host =
@@ -98,7 +98,7 @@ TEST_CASE("random mixes agree with brute force", "[update]") {
   CHECK(host.verify() == host.live_rows());
 }
 
-TEST_CASE("inserts, scans and VACUUM may interleave", "[update]") {
+TEST_CASE("inserts, scans and VACUUM may interleave", "[update][slow]") {
   Generator generator(4);
   MemoryHost host = built(both_placements(CORE_METRIC_L2, kDims, GENERATE(false, true)), {});
   for (int i = 0; i < 1500; ++i) host.insert(any_vector(generator));
@@ -131,7 +131,7 @@ TEST_CASE("inserts, scans and VACUUM may interleave", "[update]") {
   CHECK(found == visible);
 }
 
-TEST_CASE("churn and a change of model keep recall and size", "[update]") {
+TEST_CASE("churn and a change of model keep recall and size", "[update][slow]") {
   Generator generator(5);
   std::vector<Vector> points = clusters(generator, 2000, 32, 10);
   MemoryHost host = built(both_placements(CORE_METRIC_L2, 32, GENERATE(false, true)), points);
@@ -147,7 +147,7 @@ TEST_CASE("churn and a change of model keep recall and size", "[update]") {
   CHECK(host.pages.size() <= pages * 115 / 100);
 }
 
-TEST_CASE("what survives a mass delete can still be found", "[update]") {
+TEST_CASE("what survives a mass delete can still be found", "[update][slow]") {
   Generator generator(6);
   const std::vector<Vector> points = clusters(generator, 6000, 32, 10);
   MemoryHost host = built(options_for(CORE_METRIC_L2, 32), points);
@@ -158,7 +158,7 @@ TEST_CASE("what survives a mass delete can still be found", "[update]") {
   CHECK(recall(host, queries_near(generator, points, 40), 10) >= 0.95);
 }
 
-TEST_CASE("update combining dirties fewer pages of records", "[update]") {
+TEST_CASE("update combining dirties fewer pages of records", "[update][slow]") {
   Generator generator(7);
   std::vector<Vector> points;
   while (points.size() < 3000) points.push_back(gaussian(generator, 64));
