@@ -74,14 +74,18 @@ class CombiningStore final : public RecordStore {
       if (anchor_slot == kUnmapped) return kNoId;
       if (entry(locks[geometry().map_block(id)], id) != kUnmapped) continue;
       const uint32_t anchor_block = geometry().block_of(anchor_slot);
-      locks.add_both(target.block, anchor_block);
+      const MutableRecord linked = copy_of(anchor, anchor_slot);
+      const bool anchor_moves = anchor_block != target.block && target.free.size() >= 2;
+      locks.add_both(target.block, anchor_moves ? target.block : anchor_block);
       if (generation_of(locks[target.block]) != target.generation) continue;
 
-      const MutableRecord linked =
-          scratch().assign(checked(locks[anchor_block], anchor_slot, anchor));
       if (!link(linked, id)) return kNoId;
       locks.change([&](auto copy) {
-        write(linked, copy(anchor_block), anchor_slot);
+        if (anchor_moves) {
+          fill(target, linked, anchor, copy);
+        } else {
+          write(linked, copy(anchor_block), anchor_slot);
+        }
         fill(target, image, id, copy);
       });
       return id;
@@ -103,6 +107,12 @@ class CombiningStore final : public RecordStore {
     return entry(PageLock(pages(), geometry().map_block(id), Access::kRead).bytes(), id);
   }
 
+  // With its map page locked, which all its writers need: so the copy stays current.
+  MutableRecord copy_of(Id id, Slot slot) {
+    const PageLock page(pages(), geometry().block_of(slot), Access::kRead);
+    return scratch().assign(checked(page.bytes(), slot, id));
+  }
+
   void fill(Survey& target, Record record, Id id, FunctionRef<uint8_t*(uint32_t)> copy) {
     const Slot slot = target.free.back();
     target.free.pop_back();
@@ -120,9 +130,7 @@ class CombiningStore final : public RecordStore {
     const Slot slot = entry(locks.add(map), id);
     if (slot == kUnmapped) return;
     const uint32_t block = geometry().block_of(slot);
-    // Writers of this record all hold its map page, so it cannot change once it is copied.
-    const MutableRecord record =
-        scratch().assign(checked(PageLock(pages(), block, Access::kRead).bytes(), slot, id));
+    const MutableRecord record = copy_of(id, slot);
     if (!change(record)) return;
 
     if (record.kind() == Kind::kFree) {

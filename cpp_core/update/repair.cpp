@@ -10,6 +10,8 @@ namespace pgdisk {
 namespace {
 
 constexpr uint32_t kChoicesPerTombstone = 3;
+// For new rows, or old nodes would gather ever more of the edges.
+constexpr size_t kPlacesLeftOpen = 2;
 // Bounds the work for a node that is nearly alone among tombstones.
 constexpr size_t kMostTombstonesExplored = 512;
 
@@ -102,8 +104,7 @@ void Repair::plan_edges(MutableRecord node, std::vector<Id>& lost) {
   }
   store.prefetch(first_choices);
   for (const Substitute& substitute : substitutes_) {
-    // One place stays open for a new row, or old nodes would gather ever more of the edges.
-    if (node.degree() + 1 >= index_.shape().max_degree) break;
+    if (node.degree() + kPlacesLeftOpen >= index_.shape().max_degree) break;
     if (measure(substitute.target.tag(), &edge)) delta_pruner_.offer(codec, node, edge);
   }
 }
