@@ -1,7 +1,8 @@
 # Compiles C++ into $(CORE_BUILD). The core includes no server header, so it takes none of the
 # server's flags, and one set of objects serves every PostgreSQL version and the unit tests.
 
-CORE_BUILD ?= .
+# Not ".", which make would strip from the pattern below.
+CORE_BUILD ?= $(CURDIR)
 CORE_OPTIMIZE ?= -O3 -g1 -DNDEBUG -fwrapv
 PKG_CONFIG ?= pkg-config
 
