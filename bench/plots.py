@@ -33,6 +33,7 @@ def draw_panel(axes: Axes, suite: str, lines: list[Series]) -> None:
         axes.yaxis.set_minor_formatter(NullFormatter())
     if suite == "search":
         axes.set_xlim(max(0.8, axes.get_xlim()[0]), 1)
+        axes.locator_params(axis="x", nbins=4)
     axes.grid(alpha=0.3)
     axes.legend()
 

@@ -23,7 +23,7 @@ def speed(table: Table, search: Search, settings: Settings | None = None) -> flo
     return statements_per_second(table, table.statements(search)[:QUERIES], settings, seconds=0.4)
 
 
-def tune_peer(table: Table, probe: Probe) -> Settings:
+def tune(table: Table, probe: Probe) -> Settings:
     """For the goal, or else for its best recall. The planner may choose any plan."""
     engine = table.engine
     settings = {**engine.filter_settings, "enable_seqscan": "on"}
@@ -42,14 +42,17 @@ def run(trial: Trial) -> None:
 
     with trial.indexed().scratch_copy() as table:
         table.run("CREATE INDEX ON items (shuffled); CREATE INDEX ON items (ranked); CHECKPOINT")
-        chosen = {}
         for name, probe in probes.items():
-            settings = tune_peer(table, probe) if trial.engine.is_peer else {}
-            chosen[name] = speed(table, probe.search, settings)
-            trial.record(gain(f"{name}: QPS", advantage=3), chosen[name])
+            settings = tune(table, probe)
+            trial.record(gain(f"{name}: QPS", advantage=3), speed(table, probe.search, settings))
             trial.record(gain(f"{name}: recall", at_least=GOAL), probe.recall(table, settings))
         if trial.engine.is_peer:
             return
+
+        chosen = {name: speed(table, probe.search) for name, probe in probes.items()}
+        for name, probe in probes.items():
+            trial.record(gain(f"{name}: QPS with no tuning"), chosen[name])
+            trial.record(gain(f"{name}: recall with no tuning", at_least=GOAL), probe.recall(table))
 
         exact = {name: speed(table, replace(p.search, exact=True)) for name, p in probes.items()}
         table.run("DROP INDEX items_shuffled_idx, items_ranked_idx")

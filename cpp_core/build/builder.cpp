@@ -1,5 +1,7 @@
 #include "build/builder.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <array>
 
@@ -17,6 +19,14 @@ constexpr size_t kLeastTrainingSamples = 256;
 // Training cannot be interrupted, and 16 centroids a chunk gain nothing from more.
 constexpr size_t kMostTrainingBytes = size_t{8} << 20;
 
+// Each stage allocates in other sizes and on other threads, so glibc would keep what the last one
+// freed beside what the next one needs.
+void return_freed_memory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
+
 size_t hub_count(const Shape& shape, uint32_t nodes) {
   return std::max<size_t>(1, divide_up(entry_point_count(shape, nodes), shape.max_degree));
 }
@@ -30,11 +40,13 @@ void Builder::finish() {
   const Shape& shape = shop_.shape();
   Clusters clusters(shop_.spools);
   partition(shop_, intake_.finish(), clusters, lists_);
+  return_freed_memory();
 
   Spool edges(shop_.spools);
   BackEdges back_edges(shop_, clusters.node_count);
   find_neighbors(shop_, clusters, edges, back_edges);
   clusters.panels.discard();
+  return_freed_memory();
 
   constexpr std::array kListed = {Placement::kExtreme, Placement::kZero, Placement::kNull};
   std::array<Id, kListed.size()> first_lists{};

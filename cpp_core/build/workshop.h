@@ -59,8 +59,9 @@ class Workshop {
 
   const Shape& shape() const { return codec.shape(); }
 
-  // For a stage's batches. The spools may spill at any moment, which only frees memory.
-  size_t working_memory() const { return spools.has_spilled() ? memory_ * 7 / 8 : memory_ / 2; }
+  // For a stage's batches. The spools may spill at any moment, which only frees memory. The rest
+  // of the budget is for the allocator's gaps between batches of changing size.
+  size_t working_memory() const { return memory_ / 8 * (spools.has_spilled() ? 5 : 3); }
 
   void yield() const {
     call_host(host.guard, [&] { host.yield(host.context); });
