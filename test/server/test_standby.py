@@ -78,7 +78,9 @@ def test_standby_promoted_in_mid_stream_takes_writes(primary, standby):
         catch_up(writer, reader)
         with Workload(primary, POINTS, writers=4, vacuums=1) as load:
             load.wait_for(writers=100, vacuums=2)
-            assert scalar(reader, "SELECT pg_promote()")
+            # Not pg_promote(), whose snapshot would conflict with the replay of VACUUM.
+            standby.run("pg_ctl", "promote", "--wait", "--pgdata", standby.data)
+        assert not scalar(reader, "SELECT pg_is_in_recovery()")
         assert_sound(reader, POINTS)
 
         with Workload(standby, POINTS, seed=1, writers=2, vacuums=1) as load:
