@@ -16,7 +16,7 @@
 #include "compat.h"
 #include "diskann.h"
 #include "guard.h"
-#include "pages.h"
+#include "page_write.h"
 #include "spill.h"
 
 #define PHASE_SCAN_TABLE (PROGRESS_CREATEIDX_SUBPHASE_INITIALIZE + 1)

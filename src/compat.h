@@ -33,6 +33,9 @@
 #define HAVE_EXPLAIN_NODE_HOOK (PG_VERSION_NUM >= 180000)
 #define HAVE_ORDERING_PREFIX (PG_VERSION_NUM >= 170000)
 
+/* page_write.c depends on the form of generic WAL records, which no header defines. */
+#define GENERIC_WAL_IS_CHECKED (PG_VERSION_NUM < 190000)
+
 static inline void
 compat_vacuum_delay_point(void)
 {

@@ -1,10 +1,5 @@
 /*
- * The core's pages, on the buffer manager and generic WAL.
- *
- * A page is the server's header followed by the core's bytes, with no line pointers and no special
- * space. WAL leaves out what lies between pd_lower and pd_upper and takes it for zeros, so pd_upper
- * stays at the page's end and pd_lower covers every byte that was ever other than zero. A page of
- * all zeros, as extension leaves it, is an empty page.
+ * The core's pages, on the buffer manager.
  */
 #include "postgres.h"
 
@@ -18,12 +13,12 @@
 #include "buffer_hints.h"
 #include "compat.h"
 #include "guard.h"
+#include "page_write.h"
 #include "pages.h"
 #include "prefetch.h"
 
 StaticAssertDecl(BLCKSZ == CORE_PAGE_BYTES, "pgdisk needs a server with 8 kB pages");
 StaticAssertDecl(SizeOfPageHeaderData == CORE_PAGE_HEADER_BYTES, "unexpected page header");
-StaticAssertDecl(MAX_GENERIC_XLOG_PAGES >= CORE_MAX_CHANGED_PAGES, "a change must be one record");
 StaticAssertDecl(InvalidBlockNumber == CORE_NO_BLOCK, "block numbers pass unconverted");
 
 /* A prefetch of this many consecutive blocks is taken for part of a sequential pass. */
@@ -131,61 +126,10 @@ last_address(void *context, uint32 block)
 
 /* Writing */
 
-/* Raises pd_lower past the last word that is not zero. */
 static void
-cover_contents(Page page)
+write_pages(void *context, const CoreWrite *writes, int count)
 {
-	PageHeader header = (PageHeader) page;
-	const uint64 *words = (const uint64 *) page;
-	int end = BLCKSZ;
-
-	while (end > header->pd_lower && words[end / sizeof(uint64) - 1] == 0)
-		end -= sizeof(uint64);
-	header->pd_lower = Max(header->pd_lower, end);
-}
-
-void
-diskann_format_page(Page page, const uint8 *bytes)
-{
-	PageInit(page, BLCKSZ, 0);
-	memcpy(page + SizeOfPageHeaderData, bytes + SizeOfPageHeaderData,
-		   BLCKSZ - SizeOfPageHeaderData);
-	cover_contents(page);
-}
-
-static void
-begin_change(void *context, const int *handles, int count, uint8 **copies)
-{
-	DiskannPages *pages = context;
-
-	pages->change = GenericXLogStart(pages->index);
-	pages->copy_count = count;
-	for (int i = 0; i < count; i++)
-	{
-		/* Extension is not logged, so replay may have no page to apply a delta to. */
-		bool is_new = PageIsNew(BufferGetPage(handles[i]));
-		Page copy = GenericXLogRegisterBuffer(pages->change, handles[i],
-											  is_new ? GENERIC_XLOG_FULL_IMAGE : 0);
-		PageHeader header = (PageHeader) copy;
-
-		if (is_new)
-			PageInit(copy, BLCKSZ, 0);
-		else if (header->pd_upper != BLCKSZ || header->pd_lower < SizeOfPageHeaderData)
-			diskann_report_damage(pages->index, psprintf("block %u has a bad page header",
-														 BufferGetBlockNumber(handles[i])));
-		pages->copies[i] = copy;
-		copies[i] = (uint8 *) copy;
-	}
-}
-
-static void
-finish_change(void *context)
-{
-	DiskannPages *pages = context;
-
-	for (int i = 0; i < pages->copy_count; i++)
-		cover_contents(pages->copies[i]);
-	GenericXLogFinish(pages->change);
+	diskann_write_pages(((DiskannPages *) context)->index, writes, count);
 }
 
 /* Free space. Each backend fills one page at a time, its target block, as in a heap. */
@@ -283,8 +227,7 @@ diskann_init_pages(DiskannPages *pages, Relation index, BufferAccessStrategy str
 		.unlock = unlock_page,
 		.prefetch = prefetch,
 		.last_address = last_address,
-		.begin_change = begin_change,
-		.finish_change = finish_change,
+		.write = write_pages,
 		.extend = extend,
 		.find_room = find_room,
 		.note_room = note_room,

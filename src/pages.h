@@ -1,10 +1,9 @@
 /*
- * The core's pages, on the buffer manager and generic WAL.
+ * The core's pages, on the buffer manager.
  */
 #ifndef PGDISK_PAGES_H
 #define PGDISK_PAGES_H
 
-#include "access/generic_xlog.h"
 #include "storage/bufmgr.h"
 #include "utils/relcache.h"
 
@@ -22,16 +21,8 @@ typedef struct DiskannPages
 
 	bool vacuuming;
 	bool offered_last_block;
-
-	/* The change under way */
-	GenericXLogState *change;
-	Page copies[CORE_MAX_CHANGED_PAGES];
-	int copy_count;
 } DiskannPages;
 
 extern void diskann_init_pages(DiskannPages *pages, Relation index, BufferAccessStrategy strategy);
-
-/* Makes a page of what the core built. */
-extern void diskann_format_page(Page page, const uint8 *bytes);
 
 #endif

@@ -31,6 +31,15 @@ typedef struct CorePage
 	int handle;
 } CorePage;
 
+/* New bytes for a part of an exclusively locked page, past its header. */
+typedef struct CoreWrite
+{
+	int handle;
+	uint16_t offset;
+	uint16_t length;
+	const uint8_t *bytes;
+} CoreWrite;
+
 typedef enum CoreWriterLock
 {
 	CORE_WRITERS_SHARED,
@@ -65,11 +74,10 @@ typedef struct CorePages
 	const uint8_t *(*last_address)(void *context, uint32_t block);
 
 	/*
-	 * One atomic, logged change to exclusively locked pages, given in lock order. The core
-	 * writes to the copies. It always finishes a change that it began, unless it fails.
+	 * One atomic, logged change to at most CORE_MAX_CHANGED_PAGES pages. Each page's writes come
+	 * together and apply in turn, and the pages come in lock order.
 	 */
-	void (*begin_change)(void *context, const int *handles, int count, uint8_t **copies);
-	void (*finish_change)(void *context);
+	void (*write)(void *context, const CoreWrite *writes, int count);
 
 	/* Appends an empty page, unlocked. Others may take its slots first. */
 	uint32_t (*extend)(void *context);

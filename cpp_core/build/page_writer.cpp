@@ -18,10 +18,10 @@ PageWriter::PageWriter(const Workshop& shop, Metapage meta, uint64_t records)
   }
   meta.known_blocks = geometry_.block_of(geometry_.home_slot(records - 1)) + 1;
   meta.codec_hash = shop.codec.hash(meta);
-  meta.write_to(page(kMetaBlock));
-  for (uint32_t i = 0; i < Codec::block_count(shop.shape()); ++i) {
-    shop.codec.write_to(i, page(kMetaBlock + 1 + i));
-  }
+  store_unaligned(meta, page(kMetaBlock) + kPageBodyOffset);
+  shop.codec.for_each_page([&](uint32_t block, std::span<const uint8_t> body) {
+    std::ranges::copy(body, page(block) + kPageBodyOffset);
+  });
 }
 
 void PageWriter::add(Record record) {
@@ -29,7 +29,8 @@ void PageWriter::add(Record record) {
   if (geometry_.has_map() && id % Geometry::kIdsPerMap == 0) {
     uint8_t* map = page(geometry_.map_block(id));
     for (Id mapped = id; mapped < records_ && mapped - id < Geometry::kIdsPerMap; ++mapped) {
-      Geometry::set_map_entry(map, mapped, geometry_.home_slot(mapped));
+      store_unaligned(Geometry::entry_for(geometry_.home_slot(mapped)),
+                      map + Geometry::map_offset(mapped));
     }
   }
   const Slot slot = geometry_.home_slot(id);

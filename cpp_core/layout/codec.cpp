@@ -71,10 +71,12 @@ std::vector<uint8_t> Codec::serialize() const {
   return bytes;
 }
 
-void Codec::write_to(size_t page, uint8_t* bytes) const {
+void Codec::for_each_page(FunctionRef<void(uint32_t, std::span<const uint8_t>)> use) const {
   const std::vector<uint8_t> all = serialize();
-  const size_t first = page * kPageBodyBytes;
-  std::memcpy(bytes + kPageBodyOffset, &all[first], std::min(kPageBodyBytes, all.size() - first));
+  uint32_t block = kMetaBlock;
+  for (size_t first = 0; first < all.size(); first += kPageBodyBytes) {
+    use(++block, {&all[first], std::min(kPageBodyBytes, all.size() - first)});
+  }
 }
 
 uint64_t Codec::hash(const Metapage& meta) const {

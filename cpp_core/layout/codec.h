@@ -30,8 +30,8 @@ class Codec {
   void set_centre(const float* centre);
   void set_codebook(Codebook codebook) { codebook_ = std::move(codebook); }
 
-  // Writes the body of the codec's page number `page`.
-  void write_to(size_t page, uint8_t* bytes) const;
+  // Shows each of the codec's blocks, and what its body is to hold.
+  void for_each_page(FunctionRef<void(uint32_t, std::span<const uint8_t>)> use) const;
   uint64_t hash(const Metapage& meta) const;
 
   // `scratch` holds dims() floats.

@@ -62,7 +62,7 @@ class CombiningStore final : public RecordStore {
     }
   }
 
-  Id create(Record image, std::span<const Id> near, Id anchor, Link link) override {
+  Id create(MutableRecord image, std::span<const Id> near, Id anchor, Link link) override {
     for (;; pages().yield()) {
       const Id id = find_free_id();
       choose_targets(id, near);
@@ -80,14 +80,14 @@ class CombiningStore final : public RecordStore {
       if (generation_of(locks[target.block]) != target.generation) continue;
 
       if (!link(linked, id)) return kNoId;
-      locks.change([&](auto copy) {
-        if (anchor_moves) {
-          fill(target, linked, anchor, copy);
-        } else {
-          write(linked, copy(anchor_block), anchor_slot);
-        }
-        fill(target, image, id, copy);
-      });
+      if (anchor_moves) {
+        fill(locks, target, linked);
+      } else {
+        stage(locks, linked, anchor_slot);
+      }
+      image.header().id = id;
+      fill(locks, target, image);
+      locks.commit();
       return id;
     }
   }
@@ -96,7 +96,7 @@ class CombiningStore final : public RecordStore {
 
  private:
   Slot entry(const uint8_t* map, Id id) {
-    const Slot slot = Geometry::map_entry(map, id);
+    const Slot slot = Geometry::mapped_slot(map, id);
     if (slot != kUnmapped && !block_exists(geometry().block_of(slot))) {
       fail(id, "is mapped past the end");
     }
@@ -113,48 +113,50 @@ class CombiningStore final : public RecordStore {
     return scratch().assign(checked(page.bytes(), slot, id));
   }
 
-  void fill(Survey& target, Record record, Id id, FunctionRef<uint8_t*(uint32_t)> copy) {
+  void stage_entry(PageLocks& locks, Id id, Slot slot) {
+    locks.stage_value(geometry().map_block(id), Geometry::map_offset(id),
+                      Geometry::entry_for(slot));
+  }
+
+  void fill(PageLocks& locks, Survey& target, Record record) {
     const Slot slot = target.free.back();
     target.free.pop_back();
-    uint8_t* page = copy(target.block);
-    write(record, page, slot);
-    MutableRecord(page + geometry().offset_of(slot), shape()).header().id = id;
-    store_unaligned(++target.generation, page + kPageGenerationOffset);
-    Geometry::set_map_entry(copy(geometry().map_block(id)), id, slot);
+    stage(locks, record, slot);
+    locks.stage_value(target.block, kPageGenerationOffset, ++target.generation);
+    stage_entry(locks, record.id(), slot);
   }
 
   // Moves the changed record to `target` if there is one, and otherwise rewrites it where it is.
   void edit_one(Id id, Edit change, Survey* target) {
-    const uint32_t map = geometry().map_block(id);
     PageLocks locks(pages());
-    const Slot slot = entry(locks.add(map), id);
+    const Slot slot = entry(locks.add(geometry().map_block(id)), id);
     if (slot == kUnmapped) return;
     const uint32_t block = geometry().block_of(slot);
     const MutableRecord record = copy_of(id, slot);
     if (!change(record)) return;
 
     if (record.kind() == Kind::kFree) {
-      locks.change([&](auto copy) { Geometry::set_map_entry(copy(map), id, kUnmapped); });
-      return;
+      stage_entry(locks, id, kUnmapped);
+      return locks.commit();
     }
     if (target != nullptr && target->block != block) {
       if (generation_of(locks.add(target->block)) == target->generation) {
-        locks.change([&](auto copy) { fill(*target, record, id, copy); });
-        return;
+        fill(locks, *target, record);
+        return locks.commit();
       }
       target->free.clear();
       locks.release_last();
     }
-    PageLocks page(pages());
-    page.add(block);
-    page.change([&](auto copy) { write(record, copy(block), slot); });
+    locks.add(block);
+    stage(locks, record, slot);
+    locks.commit();
   }
 
   Id free_id_in_group(uint32_t block) {
     const Id first = geometry().first_id_of_group(block);
     const PageLock map(pages(), geometry().map_block(first), Access::kRead);
     for (Id id = first; id < first + Geometry::kIdsPerMap; ++id) {
-      if (Geometry::map_entry(map.bytes(), id) == kUnmapped) return id;
+      if (Geometry::mapped_slot(map.bytes(), id) == kUnmapped) return id;
     }
     return kNoId;
   }

@@ -65,12 +65,11 @@ class Geometry {
   }
 
   // A map entry is its slot plus one, so that an empty page maps nothing.
-  static Slot map_entry(const uint8_t* map, Id id) {
-    return load_unaligned<Slot>(map + map_offset(id)) - 1;
+  static uint32_t entry_for(Slot slot) { return slot + 1; }
+  static Slot mapped_slot(const uint8_t* map, Id id) {
+    return load_unaligned<uint32_t>(map + map_offset(id)) - 1;
   }
-  static void set_map_entry(uint8_t* map, Id id, Slot slot) {
-    store_unaligned<Slot>(slot + 1, map + map_offset(id));
-  }
+  static size_t map_offset(Id id) { return kPageBodyOffset + id % kIdsPerMap * sizeof(Slot); }
   uint32_t map_block(Id id) const {
     return first_block_ + id / kIdsPerMap * (pages_per_group_ + 1);
   }
@@ -80,7 +79,6 @@ class Geometry {
   }
 
  private:
-  static size_t map_offset(Id id) { return kPageBodyOffset + id % kIdsPerMap * sizeof(Slot); }
   uint32_t group_of(uint32_t block) const {
     return (block - first_block_) / (pages_per_group_ + 1);
   }

@@ -1,6 +1,4 @@
 // Records that never move: an id is a slot.
-#include <vector>
-
 #include "layout/record_store.h"
 #include "simd/touch.h"
 
@@ -47,7 +45,7 @@ class InPlaceStore final : public RecordStore {
     }
   }
 
-  Id create(Record image, std::span<const Id> near, Id anchor, Link link) override {
+  Id create(MutableRecord image, std::span<const Id> near, Id anchor, Link link) override {
     for (;;) {
       const uint32_t block = choose_block(near);
       {
@@ -57,11 +55,10 @@ class InPlaceStore final : public RecordStore {
           const MutableRecord linked =
               scratch().assign(checked(locks[block_of(anchor)], anchor, anchor));
           if (!link(linked, id)) return kNoId;
-          locks.change([&](auto copy) {
-            write(linked, copy(block_of(anchor)), anchor);
-            write(image, copy(block), id);
-            MutableRecord(copy(block) + geometry().offset_of(id), shape()).header().id = id;
-          });
+          image.header().id = id;
+          stage(locks, linked, anchor);
+          stage(locks, image, id);
+          locks.commit();
           return id;
         }
       }
@@ -74,24 +71,15 @@ class InPlaceStore final : public RecordStore {
 
  private:
   void edit_page(std::span<const Id> ids, Edit change) {
-    const uint32_t block = block_of(ids[0]);
     PageLocks locks(pages());
-    const uint8_t* page = locks.add(block);
-    changed_.clear();
-    staged_.resize(CORE_PAGE_BYTES);
+    const uint8_t* page = locks.add(block_of(ids[0]));
     for (const Id id : ids) {
       const Record stored = checked(page, id, id);
       if (stored.kind() == Kind::kFree) continue;
-      write(stored, staged_.data(), id);
-      if (change(staged(id))) changed_.push_back(id);
+      if (const MutableRecord copy = scratch().assign(stored); change(copy)) stage(locks, copy, id);
     }
-    if (changed_.empty()) return;
-    locks.change([&](auto copy) {
-      for (const Id id : changed_) write(staged(id), copy(block), id);
-    });
+    locks.commit();
   }
-
-  MutableRecord staged(Id id) { return {&staged_[geometry().offset_of(id)], shape()}; }
 
   Id free_slot(const uint8_t* page, uint32_t block) const {
     const Id first = geometry().first_slot(block);
@@ -116,9 +104,6 @@ class InPlaceStore final : public RecordStore {
     if (geometry().slots_per_page() > 1) pages().note_room(block, true);
     return block;
   }
-
-  std::vector<Id> changed_;
-  std::vector<uint8_t> staged_;
 };
 
 }  // namespace

@@ -19,12 +19,12 @@ void Index::refresh() {
 void Index::set_centre(const float* point) {
   Codec codec = *codec_;
   codec.set_centre(point);
-  for (uint32_t page = 0; page * kPageBodyBytes < codec.dims() * sizeof(float); ++page) {
-    const uint32_t block = kMetaBlock + 1 + page;
+  codec.for_each_page([&](uint32_t block, std::span<const uint8_t> body) {
     PageLocks locks(pages_);
     locks.add(block);
-    locks.change([&](auto copy) { codec.write_to(page, copy(block)); });
-  }
+    locks.stage(block, kPageBodyOffset, body);
+    locks.commit();
+  });
   Metapage::edit(pages_, [&](Metapage& meta) {
     meta.has_centre = 1;
     meta.codec_hash = codec.hash(meta);

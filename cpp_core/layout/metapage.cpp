@@ -34,9 +34,8 @@ void Metapage::edit(Pages& pages, FunctionRef<void(Metapage&)> change) {
       std::bit_cast<std::array<uint8_t, sizeof before>>(before)) {
     return;
   }
-  locks.change([&](auto copy) { after.write_to(copy(kMetaBlock)); });
+  locks.stage_value(kMetaBlock, kPageBodyOffset, after);
+  locks.commit();
 }
-
-void Metapage::write_to(uint8_t* page) const { store_unaligned(*this, page + kPageBodyOffset); }
 
 }  // namespace pgdisk

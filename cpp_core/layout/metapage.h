@@ -39,7 +39,6 @@ struct Metapage {
 
   static Metapage read(Pages& pages);
   static void edit(Pages& pages, FunctionRef<void(Metapage&)> change);
-  void write_to(uint8_t* page) const;
 };
 static_assert(sizeof(Metapage) == 72);
 

@@ -1,14 +1,15 @@
 // The host's pages, with locks that end with their scope.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <exception>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "api/core_host.h"
 #include "base/failure.h"
-#include "base/function_ref.h"
 
 namespace pgdisk {
 
@@ -73,6 +74,7 @@ class PageLock {
  private:
   friend class PageLocks;
 
+  int handle() const { return page_.handle; }
   void acquire(Pages& pages, uint32_t block, Access access) {
     page_ = pages.ask(pages.host_.lock, block, access == Access::kWrite);
     pages_ = &pages;
@@ -106,15 +108,13 @@ class PageLocks {
 
   const uint8_t* operator[](uint32_t block) const { return locks_.at(position(block)).bytes(); }
 
-  // `write` gets a function from a locked block to the copy that it may change.
-  void change(FunctionRef<void(FunctionRef<uint8_t*(uint32_t)>)> write) {
-    std::array<int, CORE_MAX_CHANGED_PAGES> handles{};
-    std::array<uint8_t*, CORE_MAX_CHANGED_PAGES> copies{};
-    for (size_t i = 0; i < count_; ++i) handles[i] = locks_[i].page_.handle;
-    pages_.call(pages_.host_.begin_change, handles.data(), static_cast<int>(count_), copies.data());
-    write([&](uint32_t block) { return copies.at(position(block)); });
-    pages_.call(pages_.host_.finish_change);
+  // Copies the bytes, for commit() to write. Until then the page reads as before.
+  void stage(uint32_t block, size_t offset, std::span<const uint8_t> bytes);
+  template <class T>
+  void stage_value(uint32_t block, size_t offset, const T& value) {
+    stage(block, offset, {reinterpret_cast<const uint8_t*>(&value), sizeof value});
   }
+  void commit();
 
  private:
   size_t position(uint32_t block) const {
@@ -126,6 +126,8 @@ class PageLocks {
   Pages& pages_;
   std::array<PageLock, CORE_MAX_CHANGED_PAGES> locks_;
   size_t count_ = 0;
+  std::vector<CoreWrite> writes_;
+  std::vector<uint8_t> staged_;  // their bytes, end to end
 };
 
 class WriterLock {

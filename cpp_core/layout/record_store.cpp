@@ -91,8 +91,9 @@ void RecordStore::note_room_once(uint32_t block) {
   if (std::exchange(last_noted_, block) != block) pages_.note_room(block, true);
 }
 
-void RecordStore::write(Record record, uint8_t* page, Slot slot) const {
-  std::memcpy(page + geometry_.offset_of(slot), record.bytes(), shape_.slot_bytes);
+void RecordStore::stage(PageLocks& locks, Record record, Slot slot) const {
+  locks.stage(geometry_.block_of(slot), geometry_.offset_of(slot),
+              {record.bytes(), shape_.slot_bytes});
 }
 
 Sweep::Sweep(RecordStore& store)

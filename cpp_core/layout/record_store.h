@@ -66,9 +66,9 @@ class RecordStore {
   // Like edit, for the records around the one just created. They may move, to share its page.
   virtual void edit_neighbors(std::span<const Id> ids, Edit change) { edit(ids, change); }
 
-  // Stores `image` under a new id and changes `anchor`, atomically. Prefers the pages of `near`.
-  // Returns the id, or kNoId if `link` declined.
-  virtual Id create(Record image, std::span<const Id> near, Id anchor, Link link) = 0;
+  // Gives `image` a new id, stores it and changes `anchor`, atomically. Prefers the pages of
+  // `near`. Returns the id, or kNoId if `link` declined.
+  virtual Id create(MutableRecord image, std::span<const Id> near, Id anchor, Link link) = 0;
 
   // Advertises a free id to later inserts.
   virtual void note_free(Id id) = 0;
@@ -80,7 +80,7 @@ class RecordStore {
   // False if the block is not worth trying, which the host is then told.
   bool is_plausible_hint(uint32_t block);
   void note_room_once(uint32_t block);
-  void write(Record record, uint8_t* page, Slot slot) const;
+  void stage(PageLocks& locks, Record record, Slot slot) const;
   RecordBuffer& scratch() { return scratch_; }
   uint32_t known_blocks() const { return known_blocks_; }
   bool block_exists(uint32_t block);

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <span>
+#include <utility>
 
 namespace pgdisk::test {
 namespace {
@@ -59,6 +60,7 @@ struct Callbacks {
     require(std::ranges::count(self.locks_, block, &MemoryHost::Lock::block) == 0,
             "no page is locked twice");
     self.locks_.push_back({block, exclusive});
+    if (self.is_cold) self.cold_blocks_read.insert(block);
     return {self.pages[block].data(), static_cast<int>(block)};
   }
 
@@ -67,23 +69,26 @@ struct Callbacks {
     require(std::erase_if(host(context).locks_, is_it) == 1, "only a locked page is unlocked");
   }
 
-  static void begin_change(void* context, const int* handles, int count, uint8_t** copies) {
-    MemoryHost& self = host(context);
-    self.copies_.clear();
-    for (const int handle : std::span(handles, count)) {
-      const auto lock = std::ranges::find(self.locks_, handle, &MemoryHost::Lock::block);
-      require(lock != self.locks_.end() && lock->exclusive, "changed pages are locked exclusively");
-      self.copies_.emplace_back(handle, self.pages[handle]);
+  static void prefetch(void* context, const uint32_t* blocks, int count, bool* missed) {
+    const MemoryHost& self = unlocked(context);
+    for (int i = 0; i < count; ++i) {
+      missed[i] = self.is_cold && !self.cold_blocks_read.contains(blocks[i]);
     }
-    for (auto& [block, copy] : self.copies_) *copies++ = copy.data();
   }
 
-  static void finish_change(void* context) {
+  static void write(void* context, const CoreWrite* writes, int count) {
     MemoryHost& self = host(context);
-    for (const auto& [block, copy] : self.copies_) {
-      self.pages[block] = copy;
-      self.dirty_blocks.insert(block);
-      ++self.pages_written;
+    auto previous = self.locks_.end();
+    for (const CoreWrite& write : std::span(writes, count)) {
+      const auto lock = std::ranges::find(self.locks_, write.handle, &MemoryHost::Lock::block);
+      require(lock != self.locks_.end() && lock->exclusive, "changed pages are locked exclusively");
+      require(previous == self.locks_.end() || previous <= lock, "writes come in lock order");
+      require(
+          write.offset >= CORE_PAGE_HEADER_BYTES && write.offset + write.length <= CORE_PAGE_BYTES,
+          "writes stay within a page");
+      std::memcpy(&self.pages[lock->block][write.offset], write.bytes, write.length);
+      self.dirty_blocks.insert(lock->block);
+      self.pages_written += std::exchange(previous, lock) != lock ? 1 : 0;
     }
     if (self.after_write) self.after_write();
   }
@@ -103,13 +108,11 @@ struct Callbacks {
         .block_count = [](void* c) { return static_cast<uint32_t>(host(c).pages.size()); },
         .lock = lock,
         .unlock = unlock,
-        .prefetch = [](void* c, const uint32_t*, int count,
-                       bool* missed) { std::fill_n(missed, count, unlocked(c).is_cold); },
+        .prefetch = prefetch,
         .last_address = [](void* c, uint32_t block) -> const uint8_t* {
           return block < host(c).pages.size() ? host(c).pages[block].data() : nullptr;
         },
-        .begin_change = begin_change,
-        .finish_change = finish_change,
+        .write = write,
         .extend =
             [](void* c) {
               unlocked(c).pages.emplace_back();
@@ -291,6 +294,7 @@ void MemoryHost::consolidate(size_t memory_bytes) {
 std::vector<CoreRow> MemoryHost::search(const Vector& query, size_t limit, const Search& how,
                                         const std::function<bool(CoreRow)>& keep) {
   ScanState state{*this, query, {}};
+  cold_blocks_read.clear();
   const CorePages host = Callbacks::pages(*this);
   const CoreScanHost scan_host = Callbacks::scan_host(state);
   CoreScan* scan = nullptr;

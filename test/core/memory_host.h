@@ -79,8 +79,9 @@ class MemoryHost {
   // Called after each atomic write, with pages locked, and wherever the core holds none.
   std::function<void()> after_write;
   std::function<void()> at_yield;
-  // Whether prefetch reports every page as missing.
+  // Whether prefetch reports as missing each page that this search has not yet locked.
   bool is_cold = false;
+  std::set<uint32_t> cold_blocks_read;
 
   CoreScanCounts last_scan{};
   uint64_t pages_written = 0;
@@ -106,7 +107,6 @@ class MemoryHost {
   };
   std::vector<Lock> locks_;
   int writers_ = 0;  // -1 if exclusive
-  std::vector<std::pair<uint32_t, Page>> copies_;
 };
 
 }  // namespace pgdisk::test
