@@ -15,7 +15,7 @@ core_objects_of = $(patsubst $(ROOT)/%.cpp,$(CORE_BUILD)/%.o,$(sort $(wildcard $
 
 CORE_OBJS := $(call core_objects_of,cpp_core/*/*.cpp)
 CORE_FLAGS := -std=c++20 -pthread -fPIC -fvisibility=hidden -fvisibility-inlines-hidden \
-	-fno-strict-aliasing -Wall -Wextra -I$(ROOT)/cpp_core $(call library_cflags,libhwy)
+	-fno-strict-aliasing -fno-math-errno -Wall -Wextra -I$(ROOT)/cpp_core $(call library_cflags,libhwy)
 CORE_LIBS = $(call library_libs,libhwy) -pthread
 
 $(CORE_BUILD)/%.o: $(ROOT)/%.cpp

@@ -16,8 +16,10 @@ Scorer::Scorer(const Shape& shape)
     : per_dimension_(1 / std::sqrt(static_cast<float>(shape.dims))),
       difference_(shape.dims),
       offset_(shape.dims),
-      cosines_(shape.max_degree),
-      ranked_(shape.max_degree) {}
+      cosine_error_(shape.codebook().cosine_error()),
+      targets_(shape.max_degree),
+      scores_(shape.max_degree),
+      errors_(scores_.size()) {}
 
 void Scorer::aim_at_point(const Codec& codec, const float* point) {
   codec_ = &codec;
@@ -70,36 +72,46 @@ Offset Scorer::offset() {
   return offset_.size() > 0 ? offset_.back() : offset_.add(difference_.data(), squared_difference_);
 }
 
-std::span<const Ranked> Scorer::rank_edges(Record record, float optimism, float caution) {
+EdgeEstimates Scorer::estimate_edges(Record record, float caution) {
   const float discount = caution * rounding_;
   const size_t degree = record.degree();
   if (degree == 0) return {};
   const Offset toward = offset();
-  codec_->estimate_cosines(record, toward.direction, cosines_.data());
+  Id* const targets = targets_.data();
+  float* const scores = scores_.data();
+  float* const errors = errors_.data();
+  const size_t stride = record.shape().edge_bytes();
+  const uint8_t* edge = record.edge(0);
+  for (size_t i = 0; i < degree; ++i, edge += stride) {
+    targets[i] = Record::target_of(edge);
+    errors[i] = Record::length_of(edge);
+  }
+  codec_->estimate_cosines(record, toward.direction, scores);
 
+  // Each length turns into an error, and each cosine into a score.
+  const float cosine_error = cosine_error_;
   if (by_inner_product_) {
     // With the query split into s * c + y, and the target o = c + r: <q, o> = s <c, o> + <y, r>.
     const float own = record.header().squared_norm;
     const bool is_origin = own == 0;
     for (size_t i = 0; i < degree; ++i) {
-      const float length = record.length(i);
+      const float length = errors[i];
       const float target = is_origin ? length * length : own * record.norm_ratio(i);
       const float along = projection_ * (own + target - length * length) / 2;
-      const float across = toward.length * length * (cosines_[i] + optimism);
-      ranked_[i] = Ranked(-(along + across) / target - discount, record.target(i));
+      const float across = toward.length * length / target;
+      scores[i] = -along / target - across * scores[i] - discount;
+      errors[i] = across * cosine_error;
     }
   } else {
     const float base = value_ - discount;
     const float twice = 2 * toward.length;
-    const size_t stride = record.shape().edge_bytes();
-    const uint8_t* edge = record.edge(0);
-    for (size_t i = 0; i < degree; ++i, edge += stride) {
-      const float length = Record::length_of(edge);
-      ranked_[i] = Ranked(base + length * (length - twice * (cosines_[i] + optimism)),
-                          Record::target_of(edge));
+    for (size_t i = 0; i < degree; ++i) {
+      const float length = errors[i];
+      scores[i] = base + length * (length - twice * scores[i]);
+      errors[i] = length * twice * cosine_error;
     }
   }
-  return {ranked_.data(), degree};
+  return {{targets, degree}, {scores, degree}, {errors, degree}};
 }
 
 }  // namespace pgdisk

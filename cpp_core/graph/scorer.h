@@ -14,6 +14,17 @@ struct Score {
   float deviation;  // of value from the truth, through rounding of the stored vector
 };
 
+// What a record's edges tell of their targets' scores.
+struct EdgeEstimates {
+  std::span<const Id> targets;
+  std::span<const float> scores;
+  std::span<const float> errors;  // standard errors
+
+  Ranked ranked(size_t i, float margin = 0) const {
+    return {scores[i] - margin * errors[i], targets[i]};
+  }
+};
+
 class Scorer {
  public:
   explicit Scorer(const Shape& shape);
@@ -32,9 +43,8 @@ class Scorer {
   //
   // For a point, the offset from the record to it.
   Offset offset();
-  // Each edge's target, ranked by its estimated score. `optimism` is added to every cosine, and
-  // `caution` says how many times over to allow for the rounding of the vectors.
-  std::span<const Ranked> rank_edges(Record record, float optimism, float caution);
+  // `caution` says how many times over to lower the scores for the rounding of the vectors.
+  EdgeEstimates estimate_edges(Record record, float caution);
 
  private:
   Score score_inner_product(Record record);
@@ -51,8 +61,10 @@ class Scorer {
   float rounding_ = 0;    // what rounding may add to an edge's estimate
   float projection_ = 0;  // inner product: the multiple of the record that is nearest the query
   Offsets offset_;
-  std::vector<float> cosines_;
-  std::vector<Ranked> ranked_;
+  float cosine_error_;
+  std::vector<Id> targets_;
+  std::vector<float> scores_;
+  std::vector<float> errors_;
 };
 
 }  // namespace pgdisk

@@ -18,6 +18,8 @@ class Codebook {
     size_t chunks;  // even; they cover the first chunks * chunk_dims dimensions
     size_t chunk_dims;
 
+    // The standard error of an estimated cosine, to within a third for any length of chunk.
+    float cosine_error() const { return 0.75F / std::sqrt(4 * static_cast<float>(chunks)); }
     size_t pairs() const { return divide_up(chunk_dims, 2); }
     size_t bytes() const { return chunks * pairs() * simd::kCentroids * 2; }
   };

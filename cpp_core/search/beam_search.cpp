@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <functional>
 
 #include "graph/hubs.h"
 
@@ -13,7 +12,9 @@ namespace {
 // Even in memory, one record can be on its way to the CPU's cache while another is expanded.
 constexpr size_t kWarmWidth = 2;
 constexpr size_t kEntryPointsQueued = 8;
-constexpr uint64_t kHopsBetweenYields = 64;
+constexpr uint64_t kStepsBetweenYields = 64;
+// How much worse than the record that was read a page-mate may score, and still be expanded.
+constexpr float kMateReach = 0.3F;
 
 }  // namespace
 
@@ -27,30 +28,31 @@ void Pool::offer(float score) {
   std::ranges::push_heap(heap_);
 }
 
-BeamSearch::BeamSearch(RecordStore& store, Scorer& scorer)
-    : store_(store), scorer_(scorer), promising_(store.shape().max_degree) {
-  constexpr size_t kUsualCandidates = 2048;
-  frontier_.reserve(kUsualCandidates);
-  deferred_.reserve(kUsualCandidates);
-}
+BeamSearch::BeamSearch(RecordStore& store, Scorer& scorer) : store_(store), scorer_(scorer) {}
 
 void BeamSearch::start(const Settings& settings) {
   settings_ = settings;
-  frontier_.clear();
-  deferred_.clear();
-  claimed_.clear();
+  frontier_.reset(settings.memory_bytes);
   beam_.clear();
+  steps_ = 0;
   narrow();
   queue_entry_points(kEntryPointsQueued);
 }
 
+// The record must be the last one scored.
+EdgeEstimates BeamSearch::estimate_edges(Record record, float caution) {
+  const EdgeEstimates edges = scorer_.estimate_edges(record, caution);
+  Id highest = 0;
+  for (const Id target : edges.targets) highest = std::max(highest, target);
+  store_.check_reference(highest, record.id());
+  return edges;
+}
+
 void BeamSearch::queue_entry_points(size_t count) {
-  const auto rank_entries = [&](Record hub, float optimism, auto use) {
+  const auto rank_entries = [&](Record hub, float margin, auto use) {
     scorer_.score(hub);
-    for (const Ranked entry : scorer_.rank_edges(hub, optimism, 0)) {
-      store_.check_reference(entry.tag(), hub.id());
-      use(entry);
-    }
+    const EdgeEstimates edges = estimate_edges(hub, 0);
+    for (size_t i = 0; i < edges.targets.size(); ++i) use(edges.ranked(i, margin));
   };
   entries_.assign(count, Ranked(INT64_MAX));
   for_each_hub(store_, [&](Record hub) {
@@ -59,55 +61,31 @@ void BeamSearch::queue_entry_points(size_t count) {
     });
   });
   for (const Ranked entry : entries_) {
-    if (entry.bits() != INT64_MAX) push(entry);
+    if (entry.bits() != INT64_MAX) frontier_.add(entry);
   }
   if (scorer_.is_by_inner_product()) {
     // These have no other parent to give a second estimate.
-    constexpr float kOptimism = 0.25F;
-    rank_entries(store_.read(kLongestHub).record, kOptimism, [&](Ranked entry) { push(entry); });
+    constexpr float kMargin = 3;
+    rank_entries(store_.read(kLongestHub).record, kMargin,
+                 [&](Ranked entry) { frontier_.add(entry); });
   }
-}
-
-void BeamSearch::push(Ranked candidate) {
-  frontier_.push_back(candidate);
-  std::ranges::push_heap(frontier_, std::greater());
 }
 
 void BeamSearch::queue(Ranked candidate, Id from) {
   store_.check_reference(candidate.tag(), from);
-  push(candidate);
-}
-
-// Dropping the worse half costs some recall at great depth, but no row: see Scan.
-void BeamSearch::trim(std::vector<Ranked>& candidates) const {
-  const size_t half = candidates.size() / 2;
-  std::ranges::nth_element(candidates, candidates.begin() + static_cast<ptrdiff_t>(half));
-  candidates.resize(half);
-}
-
-void BeamSearch::raise_bound(float bound) {
-  const size_t before = frontier_.size();
-  const Ranked limit(bound, 0);
-  std::erase_if(deferred_, [&](Ranked candidate) {
-    if (candidate >= limit) return false;
-    if (!claimed_.contains(candidate.tag())) frontier_.push_back(candidate);
-    return true;
-  });
-  if (frontier_.size() > before) std::ranges::make_heap(frontier_, std::greater());
+  frontier_.add(candidate);
 }
 
 void BeamSearch::narrow() { width_ = std::min(kWarmWidth, settings_.width); }
 
 void BeamSearch::fill_beam(float bound) {
-  const Ranked limit(bound, 0);
   while (beam_.size() < width_) {
     std::array<Id, CORE_MAX_BEAM_WIDTH> ids;
     size_t count = 0;
-    while (beam_.size() + count < width_ && !frontier_.empty() && frontier_.front() < limit) {
-      std::ranges::pop_heap(frontier_, std::greater());
-      const Id id = frontier_.back().tag();
-      frontier_.pop_back();
-      if (claimed_.insert(id)) ids[count++] = id;
+    while (beam_.size() + count < width_) {
+      const std::optional<Id> id = frontier_.claim_best(bound);
+      if (!id) break;
+      ids[count++] = *id;
     }
     if (count == 0) return;
 
@@ -136,66 +114,51 @@ bool BeamSearch::step(float bound, Visit visit) {
   beam_.erase(next);
   hits_in_a_row_ = read.missed ? 0 : hits_in_a_row_ + 1;
   if (hits_in_a_row_ > 2 * settings_.width) narrow();
-  if (++hops_ % kHopsBetweenYields == 0 || read.missed) store_.pages().yield();
-  expand(read, bound, visit);
+  if (++steps_ % kStepsBetweenYields == 0 || read.missed) store_.pages().yield();
 
-  const size_t most = settings_.memory_bytes / (4 * sizeof(Ranked)) + store_.shape().max_degree;
-  if (deferred_.size() > most) trim(deferred_);
-  if (frontier_.size() > most) {
-    trim(frontier_);
-    std::ranges::make_heap(frontier_, std::greater());
+  const LockedRecord locked = store_.read(read.id);
+  const Score score = checked_score(locked.record);
+  expand(locked.record, score, visit);
+  if (read.missed && locked->is_in_graph() && !is_held_out(locked.record)) {
+    search_page(locked, score.value, visit);
   }
   return true;
 }
 
-// Which way an edge goes is close to a coin toss, so the first two loops do not branch on it.
-void BeamSearch::queue_edges(std::span<const Ranked> edges, float bound, Id from) {
-  const Ranked limit(bound, 0);
-  Ranked* const promising = promising_.data();
-  size_t count = 0;
-  Id highest = 0;
-  const size_t deferred_before = settings_.resumable ? deferred_.size() : 0;
-  deferred_.resize(deferred_before + edges.size());
-  Ranked* deferred = deferred_.data() + deferred_before;
-  for (const Ranked edge : edges) {
-    highest = std::max(highest, edge.tag());
-    promising[count] = *deferred = edge;
-    const size_t is_promising = edge.bits() < limit.bits() ? 1 : 0;
-    count += is_promising;
-    deferred += 1 - is_promising;
+// The record must be the last one scored, if it has a vector.
+void BeamSearch::expand(Record record, Score score, Visit visit) {
+  ++hops_;
+  visit(record, score);
+  if (record.is_in_graph() && !is_held_out(record)) {
+    frontier_.add_estimates(estimate_edges(record, settings_.caution));
   }
-  deferred_.resize(settings_.resumable ? deferred - deferred_.data() : 0);
-  store_.check_reference(highest, from);
-
-  size_t unclaimed = 0;
-  for (size_t i = 0; i < count; ++i) {
-    promising[unclaimed] = promising[i];
-    unclaimed += claimed_.contains(promising[i].tag()) ? 0 : 1;
-  }
-  for (size_t i = 0; i < unclaimed; ++i) push(promising[i]);
 }
 
-void BeamSearch::expand(Read read, float bound, Visit visit) {
-  const LockedRecord locked = store_.read(read.id);
-  const Record record = locked.record;
+bool BeamSearch::is_held_out(Record record) const {
+  return settings_.held_out != 0 && record.is_live_node() &&
+         (record.row(0) == settings_.held_out || record.row(1) == settings_.held_out);
+}
+
+Score BeamSearch::checked_score(Record record) {
   const Score score = record.has_vector() ? scorer_.score(record) : Score{};
-  if (std::isnan(score.value)) store_.fail(read.id, "has an invalid vector");
-  visit(record, score);
-  if (settings_.held_out != 0 && record.is_live_node() &&
-      (record.row(0) == settings_.held_out || record.row(1) == settings_.held_out)) {
-    return;
-  }
+  if (std::isnan(score.value)) store_.fail(record.id(), "has an invalid vector");
+  return score;
+}
 
-  if (record.is_in_graph()) {
-    queue_edges(scorer_.rank_edges(record, settings_.optimism, settings_.caution), bound, read.id);
-  }
-
-  // DiskANN++: the page cost a read, and its other records are near this one.
-  if (read.missed && record.kind() != Kind::kFree) {
-    store_.for_each_mate(locked, [&](Record mate) {
-      if (!claimed_.contains(mate.id())) push(Ranked(scorer_.score(mate).value, mate.id()));
-    });
-  }
+// DiskANN++: the page cost a read, and its other records are near this one. Even those beyond the
+// bound have edges that sharpen the estimates, and so save reads.
+void BeamSearch::search_page(const LockedRecord& locked, float score, Visit visit) {
+  const float reach = score + kMateReach * std::abs(score);
+  store_.for_each_mate(locked, [&](Record mate) {
+    if (frontier_.is_claimed(mate.id())) return;
+    const Score found = checked_score(mate);
+    if (found.value < reach) {
+      frontier_.claim(mate.id());
+      expand(mate, found, visit);
+    } else {
+      frontier_.add(Ranked(found.value, mate.id()));
+    }
+  });
 }
 
 }  // namespace pgdisk

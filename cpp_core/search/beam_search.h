@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "base/function_ref.h"
-#include "base/id_table.h"
 #include "graph/scorer.h"
 #include "layout/record_store.h"
+#include "search/frontier.h"
 
 namespace pgdisk {
 
@@ -29,10 +29,8 @@ class Pool {
 class BeamSearch {
  public:
   struct Settings {
-    size_t width;    // reads in flight, once pages miss
-    float optimism;  // added to each edge's estimated cosine
-    float caution;   // see Scorer::rank_edges
-    bool resumable;  // keeps the candidates beyond the bound
+    size_t width;   // reads in flight, once pages miss
+    float caution;  // see Scorer::estimate_edges
     size_t memory_bytes;
     CoreRow held_out = 0;  // see CoreQuery
   };
@@ -47,23 +45,19 @@ class BeamSearch {
 
   void queue_entry_points(size_t count);
 
-  // Expands the next record. False if no candidate is estimated below `bound` or being read.
+  // Reads and expands the next record. False if no candidate is estimated below `bound` or being
+  // read.
   bool step(float bound, Visit visit);
-
-  // Reconsiders the candidates that an earlier, lower bound left aside.
-  void raise_bound(float bound);
 
   // For a record that no edge leads to. `from` is the record that names it.
   void queue(Ranked candidate, Id from);
 
-  // Claimed records are visited, or will be before step() next returns false.
-  bool is_claimed(Id id) const { return claimed_.contains(id); }
-  bool claim(Id id) { return claimed_.insert(id); }
-  size_t claimed_count() const { return claimed_.size(); }
-  bool is_out_of_memory() const {
-    return claimed_.size() * IdTable::kBytesPerId > settings_.memory_bytes;
-  }
+  // The records that it has claimed are visited, or will be before step() next returns false.
+  Frontier& frontier() { return frontier_; }
 
+  // Of this search. A page-mate is a hop, but costs no step.
+  uint64_t steps() const { return steps_; }
+  // Of all searches.
   uint64_t hops() const { return hops_; }
   uint64_t misses() const { return misses_; }
 
@@ -75,24 +69,22 @@ class BeamSearch {
 
   void narrow();
   void fill_beam(float bound);
-  void queue_edges(std::span<const Ranked> edges, float bound, Id from);
-  void push(Ranked candidate);
-  void expand(Read read, float bound, Visit visit);
-  void trim(std::vector<Ranked>& candidates) const;
+  EdgeEstimates estimate_edges(Record record, float caution);
+  Score checked_score(Record record);
+  bool is_held_out(Record record) const;
+  void expand(Record record, Score score, Visit visit);
+  void search_page(const LockedRecord& locked, float score, Visit visit);
 
   RecordStore& store_;
   Scorer& scorer_;
   Settings settings_{};
 
-  // A node is queued by every parent that finds it, since each gives an independent estimate.
-  std::vector<Ranked> frontier_;  // a min-heap
-  std::vector<Ranked> deferred_;
-  std::vector<Ranked> promising_;
+  Frontier frontier_;
   std::vector<Ranked> entries_;
-  IdTable claimed_;
   std::vector<Read> beam_;  // oldest first
   size_t hits_in_a_row_ = 0;
   size_t width_ = 1;
+  uint64_t steps_ = 0;
   uint64_t hops_ = 0;
   uint64_t misses_ = 0;
 };

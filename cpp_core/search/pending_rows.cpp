@@ -42,17 +42,6 @@ bool PendingRows::exact_key(CoreRow row, Key* key) {
   return kind != CORE_DISTANCE_ROW_INVISIBLE;
 }
 
-bool PendingRows::has_late_arrivals(size_t count) const {
-  constexpr size_t kRowsPerLateOne = 32;
-  if (rows_.size() <= count) return false;
-  std::vector<Key> keys(rows_.size());
-  std::ranges::transform(rows_, keys.begin(), &PendingRow::high);
-  std::ranges::nth_element(keys, keys.begin() + static_cast<ptrdiff_t>(count));
-  const auto is_among_nearest = [&](const PendingRow& row) { return row.high < keys[count]; };
-  const size_t late = std::ranges::count_if(rows().subspan(rows_.size() / 2), is_among_nearest);
-  return late > count / kRowsPerLateOne;
-}
-
 void PendingRows::sort(size_t count) {
   const auto nearer = [](const PendingRow& a, const PendingRow& b) {
     return a.high != b.high ? a.high < b.high : a.row < b.row;

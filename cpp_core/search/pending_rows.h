@@ -36,14 +36,12 @@ class PendingRows {
   PendingRows(const CoreScanHost& host, CoreGuard guard, CoreMetric metric)
       : host_(host), guard_(guard), metric_(metric) {}
 
+  // In order of arrival, until they are sorted.
   std::span<const PendingRow> rows() const { return rows_; }
   uint64_t rechecks() const { return rechecks_; }
 
   void clear() { rows_.clear(); }
   void add(Interval interval, CoreRow row) { rows_.push_back({interval, row}); }
-
-  // Whether more than a few of the `count` nearest rows are in the later half of those added.
-  bool has_late_arrivals(size_t count) const;
 
   // Moves the `count` nearest rows to the front, in order.
   void sort(size_t count);

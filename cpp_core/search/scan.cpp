@@ -10,11 +10,6 @@ namespace {
 constexpr float kRelaxedCaution = 2.5F;
 constexpr float kStrictCaution = 5;
 
-// Added to every edge's cosine when no pool is given. The more nodes lie near the bound, the more
-// this lets in, so hard queries get more work than easy ones.
-constexpr float kOptimism = 0.04F;
-
-constexpr size_t kUsualRowCount = 10;
 constexpr uint64_t kLeastHopsBeforePass = 512;
 // A hop costs about as much as this many records of a sequential pass.
 constexpr size_t kRecordsPerHop = 4;
@@ -46,13 +41,14 @@ CoreScanCounts Scan::counts() const {
 void Scan::start(const CoreQuery& query) {
   if (!std::exchange(is_fresh_, false)) index_.refresh();
   query_ = query;
+  if (query_.most_hops == 0) query_.most_hops = UINT64_MAX;
   pending_.clear();
   batch_.clear();
   batch_position_ = 0;
   settled_ = 0;
   remoteness_ = {};
   is_widened_ = false;
-  look_ahead_ = kUsualRowCount;
+  stop_rule_ = StopRule(query);
   last_returned_ = last_used_ = INT64_MIN;
   remaining_.reset(query.memory_bytes);
   misses_at_start_ = search_.misses();
@@ -69,9 +65,7 @@ void Scan::start(const CoreQuery& query) {
     stage_ = Stage::kGraph;
     scorer_.aim_at_query(index_.codec(), point_.data());
     search_.start({.width = static_cast<size_t>(query.beam_width),
-                   .optimism = query.pool == 0 ? kOptimism : 0,
-                   .caution = is_strict() ? kStrictCaution : kRelaxedCaution,
-                   .resumable = true,
+                   .caution = caution(),
                    .memory_bytes = query.memory_bytes,
                    .held_out = query.held_out});
     take_extreme_rows();
@@ -113,21 +107,15 @@ bool Scan::fill_batch() {
 
 size_t Scan::next_batch_size() const {
   const uint64_t expected = query_.expected_rows == 0 ? kUsualRowCount : query_.expected_rows;
-  uint64_t size = settled_ < expected ? expected - settled_ : settled_ / 3 + 4;
+  uint64_t size = settled_ < expected ? expected - settled_ : settled_ / 5 + 4;
   // Without resuming, the first batch is the last, and holds all that the pool does.
   if (!query_.resume) size = std::max<uint64_t>(size, query_.pool);
   return std::min<uint64_t>(size, query_.memory_bytes / (8 * sizeof(PendingRow)) + 1);
 }
 
-// The search looks past the batch, or the batch's last rows would be its least certain.
-size_t Scan::pool_size(size_t count) const {
-  if (stage_ != Stage::kGraph) return count;
-  if (query_.pool > 0) {
-    return settled_ == 0 ? std::max<size_t>(count, query_.pool) : count + query_.pool;
-  }
-  const size_t pool = count + look_ahead_;
-  return is_strict() ? 2 * pool + settled_ / 2 : pool;
-}
+float Scan::caution() const { return is_strict() ? kStrictCaution : kRelaxedCaution; }
+
+uint64_t Scan::hops_for_pass() const { return index_.meta().live_records / kRecordsPerHop; }
 
 bool Scan::pending_is_full() const {
   return pending_.rows().size() > query_.memory_bytes / (2 * sizeof(PendingRow)) + 1024;
@@ -156,7 +144,7 @@ void Scan::settle_batch() {
 // Finds rows until no record still to come is likely to hold one of the `count` nearest.
 void Scan::gather(size_t count) {
   for (bool done = false; !done && is_gathering();) {
-    pool_.reset(pool_size(count));
+    pool_.reset(stage_ == Stage::kGraph ? stop_rule_.pool_size(settled_, count) : count);
     for (const PendingRow& pending : pending_.rows()) pool_.offer(to_bound(pending.high));
     if (stage_ == Stage::kGraph) {
       done = gather_from_graph(count);
@@ -170,7 +158,25 @@ void Scan::gather(size_t count) {
 
 // False if the way of gathering has changed, and it must begin again.
 bool Scan::gather_from_graph(size_t count) {
-  const bool watches_remoteness = query_.pool == 0 && !scorer_.is_by_inner_product();
+  search_.frontier().set_margin(stop_rule_.margin(settled_, count));
+  if (!search_graph()) return leave_graph();
+
+  if (remoteness_.is_remote() && !std::exchange(is_widened_, true)) {
+    if (index_.meta().live_records <= kMostRecordsForRemotePass) return leave_graph();
+    search_.queue_entry_points(kRemoteEntryPoints);
+    stop_rule_.widen(kRemotePool);
+    return false;
+  }
+  // The rows whose inner product exceeds a positive one fill a ball, which the graph can search.
+  // Those that exceed a negative one lie all around a ball.
+  const float limit = index_.shape().is_inner_product() ? 0 : kInfinity;
+  if (!(pool_.bound() < limit)) return leave_graph();
+  return settled_ > 0 || !stop_rule_.grow_if_hard(pending_, count);
+}
+
+// Searches up to the pool's bound. False if it stopped short, because that cost too much.
+bool Scan::search_graph() {
+  const bool watches_remoteness = stop_rule_.is_automatic() && !scorer_.is_by_inner_product();
   const auto visit = [&](Record record, Score score) {
     const Interval interval = interval_of(record, score);
     take_rows(record, interval);
@@ -182,39 +188,22 @@ bool Scan::gather_from_graph(size_t count) {
       search_.queue(Ranked(to_bound(turn), record.header().next), record.id());
     }
   };
-  const uint64_t pass_hops = index_.meta().live_records / kRecordsPerHop;
-  const uint64_t affordable_hops = query_.most_hops > 0 ? query_.most_hops : UINT64_MAX;
-  const uint64_t most_hops = std::min(std::max(kLeastHopsBeforePass, pass_hops), affordable_hops);
+  const uint64_t most_hops =
+      std::min(std::max(kLeastHopsBeforePass, hops_for_pass()), query_.most_hops);
   bool worthwhile = query_.expected_rows <= most_hops;
-
-  search_.raise_bound(pool_.bound());
+  // The reads under way are finished in any case, since their records are claimed.
   while (search_.step(worthwhile ? pool_.bound() : -kInfinity, visit)) {
-    worthwhile = worthwhile && search_.claimed_count() < most_hops && !search_.is_out_of_memory() &&
-                 !pending_is_full();
+    worthwhile = worthwhile && search_.steps() < most_hops &&
+                 !search_.frontier().is_out_of_memory() && !pending_is_full();
   }
-  if (worthwhile && remoteness_.is_remote() && !std::exchange(is_widened_, true)) {
-    worthwhile = index_.meta().live_records > kMostRecordsForRemotePass;
-    if (worthwhile) {
-      search_.queue_entry_points(kRemoteEntryPoints);
-      look_ahead_ += kRemotePool;
-      return false;
-    }
-  }
-  // The rows whose inner product exceeds a positive one fill a ball, which the graph can search.
-  // Those that exceed a negative one lie all around a ball.
-  const float limit = index_.shape().is_inner_product() ? 0 : kInfinity;
-  if (!worthwhile || !(pool_.bound() < limit)) {
-    const bool is_affordable = search_.claimed_count() + pass_hops <= affordable_hops;
-    stage_ = is_affordable ? Stage::kPass : Stage::kDone;
-    counts_.searches_abandoned += is_affordable ? 0 : 1;
-    return false;
-  }
-  // On hard data the bound is reached while good rows still turn up. On easy data they came early.
-  if (query_.pool > 0 || settled_ > 0 ||
-      !pending_.has_late_arrivals(std::max(count, kUsualRowCount))) {
-    return true;
-  }
-  look_ahead_ += (count + look_ahead_) * 2 / 3;
+  return worthwhile;
+}
+
+// Goes on with a pass, if the caller can afford one. Returns false, for gather_from_graph.
+bool Scan::leave_graph() {
+  const bool is_affordable = search_.steps() + hops_for_pass() <= query_.most_hops;
+  stage_ = is_affordable ? Stage::kPass : Stage::kDone;
+  counts_.searches_abandoned += is_affordable ? 0 : 1;
   return false;
 }
 
@@ -240,7 +229,7 @@ void Scan::take_extreme_rows() {
       const LockedRecord list = index_.store().read(id);
       const bool is_on_chain =
           list->kind() == Kind::kExtremeList || list->kind() == Kind::kDeadList;
-      if (is_on_chain && search_.claim(id)) {
+      if (is_on_chain && search_.frontier().claim(id)) {
         take_rows(list.record, interval_of(list.record));
         id = list->header().next;
         if (id != kNoId) index_.store().check_reference(id, list->id());
@@ -263,7 +252,7 @@ void Scan::take_rows(Record record, Interval interval) {
 
 Interval Scan::interval_of(Record record, Score score) const {
   if (record.has_vector()) {
-    const float spread = (is_strict() ? kStrictCaution : kRelaxedCaution) * score.deviation;
+    const float spread = caution() * score.deviation;
     return {to_key(score.value - spread) - 1, to_key(score.value + spread)};
   }
   if (record.kind() == Kind::kExtremeList) return {to_key(-kInfinity), kNullKey};
@@ -282,7 +271,7 @@ void Scan::for_each_remaining_record(Use use) {
   Sweep(index_.store()).for_each([&](Record record) {
     if (record.row_capacity() == 0) return;
     if (!has_point_) return use(record, Ranked());
-    if (search_.is_claimed(record.id())) return;
+    if (search_.frontier().is_claimed(record.id())) return;
     const Ranked rank(std::nextafter(to_bound(interval_of(record).low), -kInfinity), record.id());
     if (!remaining_.is_taken(rank)) use(record, rank);
   });

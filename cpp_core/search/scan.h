@@ -15,6 +15,7 @@
 #include "search/pending_rows.h"
 #include "search/remaining_records.h"
 #include "search/remoteness.h"
+#include "search/stop_rule.h"
 
 namespace pgdisk {
 
@@ -42,15 +43,18 @@ class Scan {
   void settle_batch();
   void gather(size_t count);
   bool gather_from_graph(size_t count);
+  bool search_graph();
+  bool leave_graph();
   void gather_from_pass();
   void take_extreme_rows();
   void take_rows(Record record, Interval interval);
   void take_tied_rows();
 
   size_t next_batch_size() const;
-  size_t pool_size(size_t count) const;
   bool is_strict() const { return query_.order == CORE_ORDER_STRICT; }
   bool is_gathering() const { return stage_ == Stage::kGraph || stage_ == Stage::kPass; }
+  float caution() const;
+  uint64_t hops_for_pass() const;
   bool pending_is_full() const;
   Interval interval_of(Record record, Score score) const;
   Interval interval_of(Record record);
@@ -73,7 +77,7 @@ class Scan {
   bool has_point_ = false;
   bool is_fresh_ = true;
   Stage stage_ = Stage::kDone;
-  size_t look_ahead_ = 0;
+  StopRule stop_rule_;
   Remoteness remoteness_;
   bool is_widened_ = false;
   uint64_t misses_at_start_ = 0;

@@ -13,6 +13,7 @@ namespace {
 // Tombstones take no place in the pool, so these bound a search among many of them.
 constexpr size_t kHopsPerPoolEntry = 8;
 constexpr size_t kSearchBytes = size_t{4} << 20;
+constexpr float kMargin = 0.5F;  // see Frontier
 
 // Entry points are sampled afresh each time about this fraction of the ids has been handed out.
 constexpr uint32_t kRefreshesPerTurnover = 16;
@@ -50,7 +51,7 @@ void Inserter::insert(CoreRow row, const void* vector, size_t beam_width) {
     const WriterLock lock(index_.pages(), CORE_WRITERS_EXCLUSIVE);
     if (refresh_hubs(index_)) continue;
     start_ring();
-    return offer_as_longest(image.id());
+    return offer_as_longest();
   }
 
   const uint32_t period = std::bit_floor(index_.meta().live_records / kRefreshesPerTurnover);
@@ -95,14 +96,12 @@ Id Inserter::find_candidates(size_t beam_width) {
   candidates_.clear();
   toward_new_.clear();
   const size_t pool_size = index_.meta().build_pool;
-  // Estimates err, so a search expands about twice its pool, and all of those are candidates.
-  pool_.reset(pool_size / 2);
+  // A search expands two or three times its pool, and all of those are candidates.
+  pool_.reset(
+      std::max(pool_size / 4, std::min<size_t>(pool_size, index_.shape().max_degree * 3 / 4)));
   scorer_.aim_at_point(index_.codec(), point_.data());
-  search_.start({.width = beam_width,
-                 .optimism = 0,
-                 .caution = 0,
-                 .resumable = false,
-                 .memory_bytes = kSearchBytes});
+  search_.start({.width = beam_width, .caution = 0, .memory_bytes = kSearchBytes});
+  search_.frontier().set_margin(kMargin);
   Id twin = kNoId;
   const auto visit = [&](Record record, Score score) {
     if (!record.is_live_node()) return;
@@ -110,8 +109,8 @@ Id Inserter::find_candidates(size_t beam_width) {
     pool_.offer(score.value);
     add_candidate(record);
   };
-  while (twin == kNoId && !search_.is_out_of_memory() &&
-         (candidates_.empty() || search_.claimed_count() < pool_size * kHopsPerPoolEntry) &&
+  while (twin == kNoId && !search_.frontier().is_out_of_memory() &&
+         (candidates_.empty() || search_.steps() < pool_size * kHopsPerPoolEntry) &&
          search_.step(pool_.bound(), visit)) {
   }
   return twin;
@@ -163,8 +162,8 @@ bool Inserter::try_link() {
         });
   }
   std::erase(neighbors_, predecessor);
-  add_back_edges(created_);
-  offer_as_longest(created_);
+  add_back_edges();
+  offer_as_longest();
   return true;
 }
 
@@ -179,11 +178,13 @@ void Inserter::choose_edges(size_t successor) {
   const MutableRecord image = image_.record();
   image.header().degree = 0;
   neighbors_.clear();
+  edge_candidates_.clear();
   for (const uint32_t kept :
        pruner_.prune(from_new_, 1, index_.shape().max_degree, index_.meta().alpha)) {
     const Candidate& target = candidates_[order_[kept]];
     index_.codec().set_edge(image, image.degree(), target.id, from_new_[kept], target.squared_norm);
     neighbors_.push_back(target.id);
+    edge_candidates_.push_back(order_[kept]);
   }
 }
 
@@ -193,22 +194,19 @@ NewEdge Inserter::back_edge(size_t candidate, Id id) {
 
 // The search is not repeated under the locks. At worst a neighbour's list has changed since, and
 // delta pruning works on the list as it finds it.
-void Inserter::add_back_edges(Id id) {
-  // Each edge taken costs a page write. The last ones chosen are not worth an eviction as well.
-  const size_t max_degree = index_.shape().max_degree;
-  const auto is_worth_offering = [&](Record node) {
-    return node.degree() < max_degree || image_.record().find_edge(node.id()) < max_degree * 5 / 8;
-  };
+void Inserter::add_back_edges() {
   std::ranges::sort(neighbors_);
   index_.store().edit_neighbors(neighbors_, [&](MutableRecord node) {
-    return node.is_live_node() && is_worth_offering(node) &&
-           delta_pruner_.offer(index_.codec(), node, back_edge(candidate_for(node.id()), id));
+    // Each edge taken costs a page write. The last ones chosen are not worth an eviction as well.
+    const size_t max_degree = index_.shape().max_degree;
+    const size_t edge = image_.record().find_edge(node.id());
+    return node.is_live_node() && (node.degree() < max_degree || edge < max_degree * 5 / 8) &&
+           delta_pruner_.offer(index_.codec(), node, back_edge(edge_candidates_[edge], created_));
   });
 }
 
-void Inserter::offer_as_longest(Id id) {
-  const MutableRecord node = image_.record();
-  node.header().id = id;
+void Inserter::offer_as_longest() {
+  const Record node = image_.record();
   if (!index_.shape().is_inner_product() ||
       !LongestVectors::is_wanted(index_.store().read(kLongestHub).record, node)) {
     return;

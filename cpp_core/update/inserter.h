@@ -29,8 +29,8 @@ class Inserter {
   void add_candidate(Record record);
   size_t candidate_for(Id id);
   void choose_edges(size_t successor);
-  void add_back_edges(Id id);
-  void offer_as_longest(Id id);
+  void add_back_edges();
+  void offer_as_longest();
   NewEdge back_edge(size_t candidate, Id id);
 
   bool add_row(Id owner, Kind list_kind, CoreRow row);
@@ -51,6 +51,7 @@ class Inserter {
   Offsets toward_new_;  // from each candidate
   Offsets from_new_;    // to the candidates in `order_`
   std::vector<size_t> order_;
+  std::vector<size_t> edge_candidates_;  // the candidate at the end of each of the image's edges
   std::vector<Id> neighbors_;
   Id created_ = kNoId;
 };

@@ -147,8 +147,9 @@ void Repair::explore(Id tombstone) {
     const LockedRecord locked = index_.store().read(tombstone);
     if (!locked->is_in_graph()) return;
     scorer_.score(locked.record);
-    const std::span<const Ranked> edges = scorer_.rank_edges(locked.record, 0, 0);
-    ranked_.assign(edges.begin(), edges.end());
+    const EdgeEstimates edges = scorer_.estimate_edges(locked.record, 0);
+    ranked_.resize(edges.targets.size());
+    for (size_t i = 0; i < ranked_.size(); ++i) ranked_[i] = edges.ranked(i);
   }
   std::erase_if(ranked_, [&](Ranked edge) {
     index_.store().check_reference(edge.tag(), tombstone);

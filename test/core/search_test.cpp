@@ -45,6 +45,26 @@ TEST_CASE("recall is high for every metric, built or grown", "[search][slow]") {
   CHECK(host.last_scan.sequential_passes == 0);
 }
 
+TEST_CASE("recall is high on data with no structure, also past a filter", "[search][slow]") {
+  Generator generator(11);
+  std::vector<Vector> points(8000);
+  for (Vector& point : points) point = gaussian(generator, 64);
+  MemoryHost host = built(options_for(CORE_METRIC_L2, 64), points);
+
+  const CoreRow one_in = GENERATE(1, 2, 10);
+  const auto passes = [&](CoreRow row) { return row % one_in == 0; };
+  constexpr size_t kQueries = 40;
+  size_t found = 0;
+  for (size_t i = 0; i < kQueries; ++i) {
+    const Vector query = gaussian(generator, 64);
+    const std::vector<CoreRow> truth = host.search(query, 10, {.order = CORE_ORDER_EXACT}, passes);
+    for (const CoreRow row : host.search(query, 10, {.hint = 10 * one_in}, passes)) {
+      found += std::ranges::count(truth, row);
+    }
+  }
+  CHECK(found >= kQueries * 10 * 95 / 100);
+}
+
 TEST_CASE("few and many dimensions", "[search]") {
   const int dims = GENERATE(1, 3, 200, 5000);
   Generator generator(2);

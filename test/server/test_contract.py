@@ -24,6 +24,7 @@ FORCE_STREAMING = FORCE_INDEX | {"enable_sort": "off", "enable_hashagg": "off"}
 @pytest.fixture
 def items(db):
     indexed_table(db, POINTS, **POOR_GRAPH)
+    db.execute("SELECT diskann_prewarm('ann')")  # a search that must read pages looks further
     ids = [row_id for row_id, _ in fetch(db, nearest(QUERIES[0], 24), FORBID_INDEX)]
     db.execute(f"CREATE VIEW few AS SELECT * FROM items WHERE id = ANY (ARRAY{ids})")
     db.execute("CREATE TABLE wanted AS SELECT id FROM few")
