@@ -14,7 +14,13 @@ from bench.readers import Array, read_vectors
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pgdisk"
 OPERATORS = {"l2": "<->", "cosine": "<=>", "ip": "<#>"}
-RECIPE_METRICS = {"sift": "l2", "fashion": "l2", "minilm": "cosine", "mpnet": "cosine"}
+RECIPE_METRICS = {
+    "sift": "l2",
+    "fashion": "l2",
+    "minilm": "cosine",
+    "mpnet": "cosine",
+    "tokens": "cosine",
+}
 QUERY_COUNT = 2000
 
 

@@ -99,11 +99,19 @@ def fashion(folder: Path) -> Rows:
     return np.frombuffer(images, np.uint8, offset=16).reshape(-1, 28 * 28)
 
 
+def tokens(_: Path) -> Rows:
+    from transformers import AutoModel
+
+    table = AutoModel.from_pretrained("openai-community/gpt2").get_input_embeddings()
+    return np.asarray(table.weight.detach().numpy())
+
+
 RECIPES: dict[str, Callable[[Path], Rows]] = {
     "sift": sift,
     "minilm": lambda folder: embed_dictionaries(folder, "all-MiniLM-L6-v2", 202_000),
     "mpnet": lambda folder: embed_dictionaries(folder, "all-mpnet-base-v2", 52_000),
     "fashion": fashion,
+    "tokens": tokens,
 }
 
 
