@@ -50,7 +50,7 @@ class Probe:
         curve = {}
         for value in ladder or table.engine.ladder:
             knob = {**(settings or {}), table.engine.knob: value}
-            note = f"recall {self.search} {self.truth.count} {knob}"
+            note = f"recall {self.search} {self.truth.count} {knob} {table.server.buffers}"
             recall = table.note(note)
             if recall is None:
                 table.keep_note(note, recall := self.recall(table, knob))
@@ -59,11 +59,12 @@ class Probe:
                 break
         return curve
 
-    def tune(self, table: Table, goal: float = 0.95) -> Settings:
-        knob = knob_at(self.curve(table, goal), goal)
+    def tune(self, table: Table, settings: Settings | None = None, goal: float = 0.95) -> Settings:
+        """The settings, and the knob that reaches the goal with them."""
+        knob = knob_at(self.curve(table, goal, settings), goal)
         if knob is None:
             raise RecallNotReached(f"{table.engine.name} does not reach recall {goal}")
-        return {table.engine.knob: knob}
+        return {**(settings or {}), table.engine.knob: knob}
 
 
 def interpolate(curve: Curve, goal: float, cost: Callable[[int], float]) -> float | None:

@@ -55,6 +55,11 @@ class Server:
         self.cluster.start(settings)
         self.settings = settings
 
+    @property
+    def buffers(self) -> object:
+        """Recall depends on it: pgdisk searches more widely while pages miss."""
+        return (self.settings or self.usual)["shared_buffers"]
+
     def _folder(self, option: str) -> Path:
         output = subprocess.check_output([self.cluster.bindir / "pg_config", option], text=True)
         return Path(output.strip())

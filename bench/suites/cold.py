@@ -16,10 +16,7 @@ from cluster import Settings
 
 TIMED_QUERIES = 300
 WARM_UP_QUERIES = 500
-VARIANTS = (
-    *(("diskann.io_method", method) for method in ("aio", "io_uring", "fadvise", "auto")),
-    ("diskann.beam_width", "1"),
-)
+IO_METHODS = ("aio", "io_uring", "fadvise", "auto")
 PAGES_READ = (
     "SELECT sum(pg_stat_get_blocks_fetched(r) - pg_stat_get_blocks_hit(r)) FROM unnest(%s::oid[]) r"
 )
@@ -33,6 +30,8 @@ class ColdTimes:
 
 
 def shrink_buffers(table: Table, size_bytes: float, **settings: object) -> None:
+    """They start empty."""
+    table.server.stop()
     table.serve({"shared_buffers": max(128, int(size_bytes) // 8192), **settings})
 
 
@@ -70,8 +69,9 @@ def measure(table: Table, settings: Settings, search: Search = TOP_TEN) -> ColdT
 
 def run(trial: Trial) -> None:
     table = trial.indexed()
-    tuned = Probe(Truth(trial.dataset)).tune(table)
     shrink_buffers(table, table.value("SELECT pg_table_size('items')") / 10)
+    probe = Probe(Truth(trial.dataset))
+    tuned = probe.tune(table)
 
     usual = measure(table, tuned)
     factor = 20 if trial.dataset.name == "sift" else 10
@@ -83,7 +83,9 @@ def run(trial: Trial) -> None:
 
     # A disk's own cache may favour later passes, so they are compared only with one another.
     means = {}
-    for name, value in VARIANTS:
-        means[value] = measure(table, {**tuned, name: value}).mean_ms
-        trial.record(cost(f"Mean with {name} = {value}, ms"), means[value])
-    trial.record(gain("Gain from overlapping reads", at_least=1.7), means["1"] / means["auto"])
+    for method in IO_METHODS:
+        means[method] = measure(table, {**tuned, "diskann.io_method": method}).mean_ms
+        trial.record(cost(f"Mean with diskann.io_method = {method}, ms"), means[method])
+    serial = measure(table, probe.tune(table, {"diskann.beam_width": 1})).mean_ms
+    trial.record(cost("Mean with diskann.beam_width = 1, ms"), serial)
+    trial.record(gain("Gain from overlapping reads", at_least=1.7), serial / means["auto"])

@@ -43,9 +43,10 @@ def run(trial: Trial) -> None:
         sized.record(cost("Reads per query at recall@10 of 0.95"), reads_per_query(table))
     sized.record(cost("Build time over a tenth's", at_most=13), seconds[-1] / seconds[-2])
 
-    nearest = Search(k=1)
+    nearest, memory = Search(k=1), CACHED_SHARE * table.index_bytes()
+    cold.shrink_buffers(table, memory)
     tuned = Probe(Truth(sized.dataset, k=1), nearest).tune(table)
-    cold.shrink_buffers(table, CACHED_SHARE * table.index_bytes())
+    cold.shrink_buffers(table, memory)  # which would still hold the pages of the timed queries
     times = cold.measure(table, tuned, nearest)
     name = f"Cold, memory at {CACHED_SHARE:.0%} of the index, recall@1 of 0.95"
     sized.record(cost(f"{name}: mean, ms", at_most=3), times.mean_ms)
