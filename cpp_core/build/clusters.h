@@ -26,7 +26,7 @@ struct Clusters {
     extents.read(uint64_t{cluster} * sizeof result, &result, sizeof result);
     return result;
   }
-  void load_centroids(uint32_t first, size_t count, size_t dims, std::vector<float>& out) const {
+  void load_centroids(uint32_t first, size_t count, size_t dims, simd::Aligned<float>& out) const {
     out.resize(count * dims);
     centroids.read(first * dims * sizeof(float), out.data(), out.size() * sizeof(float));
   }

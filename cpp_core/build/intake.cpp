@@ -65,7 +65,7 @@ void Intake::collect() {
 // The centre only lends precision, so the median of some early rows will do.
 void Intake::choose_centre(const Batch& batch) {
   const size_t dims = shop_.codec.dims();
-  std::vector<float> point;
+  simd::Aligned<float> point;
   std::vector<float> sample;
   // All of them, if the evenly spaced ones have no place in the graph.
   for (const size_t step : {batch.rows.size() / kRowsForCentre + 1, size_t{1}}) {
@@ -92,7 +92,7 @@ void Intake::choose_centre(const Batch& batch) {
 
 void Intake::convert(Batch& batch, size_t task) const {
   const Codec& codec = shop_.codec;
-  std::vector<float> point;
+  simd::Aligned<float> point;
   std::vector<float> scratch(codec.dims());
   const size_t end = std::min((task + 1) * kRowsPerTask, batch.rows.size());
   for (size_t i = task * kRowsPerTask; i < end; ++i) {

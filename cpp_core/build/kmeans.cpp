@@ -31,7 +31,7 @@ KMeans::KMeans(const Codec& codec, const Points& points, std::span<const uint32_
 void KMeans::pack() {
   const size_t dims = codec_.dims();
   Offsets offsets(dims);
-  std::vector<float> difference(dims);
+  simd::Aligned<float> difference(dims);
   for (size_t i = 0; i < k_; ++i) {
     offsets.add(difference.data(),
                 simd::subtract(origin_.data(), 1, centroid(i), dims, difference.data()));
@@ -43,7 +43,7 @@ void KMeans::assign(const Points& points, std::span<const uint32_t> members,
                     uint8_t* labels) const {
   constexpr size_t kGroup = 32;
   Offsets offsets(codec_.dims());
-  std::vector<float> difference(codec_.dims());
+  simd::Aligned<float> difference(codec_.dims());
   std::vector<float> distances;
   for (size_t first = 0; first < members.size(); first += kGroup) {
     const auto group = members.subspan(first, std::min(kGroup, members.size() - first));

@@ -13,7 +13,7 @@ namespace pgdisk {
 struct LoadedCluster {
   uint32_t first_node;
   Points points;
-  std::vector<float> centroid;
+  simd::Aligned<float> centroid;
   Panel panel;
 };
 
@@ -44,8 +44,8 @@ class NeighborFinder {
   float alpha_;
   std::span<const LoadedCluster* const> shortlist_;
 
-  std::vector<float> points_;
-  std::vector<float> difference_;
+  simd::Aligned<float> points_;
+  simd::Aligned<float> difference_;
   std::vector<std::vector<Probe>> probes_;  // by node
   std::vector<uint32_t> row_ends_;
   std::vector<float> distances_;

@@ -19,7 +19,7 @@ uint8_t* Panel::prepare(size_t count, size_t dims) {
 
 simd::PanelBlock Panel::block(size_t first) const {
   const auto* lengths = reinterpret_cast<const float*>(&bytes_[byte_count(first, dims_)]);
-  const auto* biases = reinterpret_cast<const int16_t*>(lengths + kPanelWidth);
+  const auto* biases = reinterpret_cast<const int32_t*>(lengths + kPanelWidth);
   return {lengths, biases, reinterpret_cast<const int8_t*>(biases + kPanelWidth)};
 }
 
@@ -31,16 +31,16 @@ void Panel::pack(const Offsets& offsets) {
     const size_t column = i % kPanelWidth;
     const simd::PanelBlock to = block(i - column);
     const Offset offset = offsets[std::min(i, offsets.size() - 1)];
-    auto* values = const_cast<int8_t*>(to.values) + 2 * column;
+    auto* values = const_cast<int8_t*>(to.values) + 4 * column;
     int sum = 0;
     for (size_t dim = 0; dim < dims; ++dim) sum += offset.direction[dim] - simd::kDirectionZero;
-    for (size_t dim = 0; dim < dims; dim += 2, values += 2 * kPanelWidth) {
-      // Takes kDirectionZero from both bytes: they are below 128, so no carry passes between them.
-      const auto pair = load_unaligned<uint16_t>(offset.direction + dim);
-      store_unaligned(static_cast<uint16_t>((pair + 0x4040) ^ 0x8080), values);
+    for (size_t dim = 0; dim < dims; dim += 4, values += 4 * kPanelWidth) {
+      // Takes kDirectionZero from each byte: they are below 128, so no carry passes between them.
+      const auto four = load_unaligned<uint32_t>(offset.direction + dim);
+      store_unaligned((four + 0x40404040U) ^ 0x80808080U, values);
     }
     const_cast<float*>(to.lengths)[column] = i < offsets.size() ? offset.length : kFarAway;
-    const_cast<int16_t*>(to.biases)[column] = static_cast<int16_t>(-sum * simd::kDirectionZero);
+    const_cast<int32_t*>(to.biases)[column] = -sum * simd::kDirectionZero;
   }
 }
 

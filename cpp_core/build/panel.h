@@ -14,7 +14,7 @@ class Panel {
   // The number of distances that a row gets. Those past `count` are huge.
   static size_t width(size_t count) { return round_up(count, simd::kPanelWidth); }
   static size_t byte_count(size_t count, size_t dims) {
-    return width(count) * (sizeof(float) + sizeof(int16_t) + dims);
+    return width(count) * (sizeof(float) + sizeof(int32_t) + dims);
   }
 
   void pack(const Offsets& offsets);
@@ -34,7 +34,7 @@ class Panel {
 
   size_t width_ = 0;
   size_t dims_ = 0;
-  std::vector<uint8_t> bytes_;
+  simd::Aligned<uint8_t> bytes_;
 };
 
 }  // namespace pgdisk

@@ -31,8 +31,8 @@ struct Batch {
 struct Scratch {
   explicit Scratch(size_t dims) : point(dims), difference(dims), toward(dims), away(dims) {}
 
-  std::vector<float> point;
-  std::vector<float> difference;
+  simd::Aligned<float> point;
+  simd::Aligned<float> difference;
   Offsets toward;  // from the candidates to the node
   Offsets away;
   Pruner pruner;

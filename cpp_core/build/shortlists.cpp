@@ -50,8 +50,8 @@ void find_shortlists(Workshop& shop, const Clusters& clusters, size_t length, Sp
   const size_t dims = shop.codec.dims();
   const size_t batch_size = std::clamp<size_t>(
       shop.working_memory() / 2 / (dims * sizeof(float) + 4 * length * sizeof(Ranked)), 1, 4096);
-  std::vector<float> batch;
-  std::vector<float> group;
+  simd::Aligned<float> batch;
+  simd::Aligned<float> group;
   Panel panel;
   for (uint32_t first = 0; first < clusters.count(); first += batch_size) {
     std::vector<Nearest> nearest(std::min<size_t>(batch_size, clusters.count() - first));

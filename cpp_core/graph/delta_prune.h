@@ -30,7 +30,7 @@ class DeltaPruner {
 
   float alpha_;
   std::vector<float> cosines_;
-  std::vector<float> decoded_;
+  simd::Aligned<float> decoded_;
   Offsets directions_;
 };
 

@@ -55,7 +55,7 @@ class Scorer {
   float point_norm_ = 0;
   float per_dimension_ = 0;  // 1 / sqrt(dims)
 
-  std::vector<float> difference_;
+  simd::Aligned<float> difference_;
   float squared_difference_ = 0;
   float value_ = 0;
   float rounding_ = 0;    // what rounding may add to an edge's estimate

@@ -62,7 +62,7 @@ class Codec {
   Shape shape_;
   Space space_;
   Codebook codebook_;
-  std::vector<float> centre_;
+  simd::Aligned<float> centre_;
   float centre_squared_norm_ = 0;
 };
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "quantize/offsets.h"
-#include "simd/directions.h"
+#include "simd/codes.h"
 
 namespace pgdisk {
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/numbers.h"
+#include "simd/aligned.h"
 #include "simd/directions.h"
 
 namespace pgdisk {
@@ -78,7 +79,7 @@ class Offsets {
   size_t dims_;
   size_t stride_;
   float norm_;
-  std::vector<uint8_t> directions_;
+  simd::Aligned<uint8_t> directions_;
   std::vector<float> lengths_;
 };
 

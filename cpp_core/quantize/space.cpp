@@ -49,7 +49,7 @@ size_t Space::source_bytes() const {
   return source_dims_ * (element_ == CORE_ELEMENT_FLOAT16 ? 2 : 4);
 }
 
-Placement Space::map(const void* vector, Role role, std::vector<float>& point) const {
+Placement Space::map(const void* vector, Role role, simd::Aligned<float>& point) const {
   if (vector == nullptr) return Placement::kNull;
   point.resize(2 * padded_dims_);
   float* values = point.data();

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "api/core.h"
+#include "simd/aligned.h"
 
 namespace pgdisk {
 
@@ -37,7 +38,7 @@ class Space {
   float projection_error() const { return projection_error_; }
 
   // If the result is kInGraph, the first dims() values of `point` hold the vector's image.
-  Placement map(const void* vector, Role role, std::vector<float>& point) const;
+  Placement map(const void* vector, Role role, simd::Aligned<float>& point) const;
 
  private:
   CoreMetric metric_;

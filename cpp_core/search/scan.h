@@ -73,7 +73,7 @@ class Scan {
   std::optional<Sweep> tied_sweep_;
 
   CoreQuery query_{};
-  std::vector<float> point_;
+  simd::Aligned<float> point_;
   bool has_point_ = false;
   bool is_fresh_ = true;
   Stage stage_ = Stage::kDone;

@@ -10,14 +10,9 @@ namespace pgdisk::simd {
 // The byte that stands for 0. Byte multiplies want one unsigned operand.
 inline constexpr int kDirectionZero = 64;
 // Directions are padded with kDirectionZero to a multiple of this.
-inline constexpr size_t kDirectionUnit = 32;
+inline constexpr size_t kDirectionUnit = 64;
 inline constexpr size_t kPanelWidth = 32;
 inline constexpr size_t kPanelRows = 4;
-inline constexpr size_t kCentroids = 16;
-inline constexpr size_t kMaxChunkDims = 12;
-inline constexpr size_t kMaxChunks = 256;
-// scan_codes may load this much past the end of a code.
-inline constexpr size_t kCodeOverread = 16;
 
 void to_direction(const float* vector, float factor, size_t dims, uint8_t* out);
 
@@ -25,10 +20,10 @@ void to_direction(const float* vector, float factor, size_t dims, uint8_t* out);
 void direction_dots(const uint8_t* one, const uint8_t* many, size_t stride, const uint32_t* picks,
                     size_t count, size_t dims, int16_t* out);
 
-// kPanelWidth offsets from one origin, transposed: values[pair of dimensions][offset][2].
+// kPanelWidth offsets from one origin, transposed: values[four dimensions][offset][4].
 struct PanelBlock {
   const float* lengths;
-  const int16_t* biases;  // undo kDirectionZero in the other operand
+  const int32_t* biases;  // undo kDirectionZero in the other operand
   const int8_t* values;
 };
 
@@ -40,25 +35,5 @@ struct PanelRow {
 
 // `to_cosine` is 1 / (the directions' norm) squared.
 void panel_distances(const PanelBlock& block, const PanelRow* rows, size_t dims, float to_cosine);
-
-// A product quantiser with kCentroids centroids in each of an even number of chunks.
-struct Centroids {
-  const int8_t* values;  // [chunk][pair of dimensions][centroid][2]
-  size_t chunks;
-  size_t chunk_dims;
-};
-
-// For each chunk, the centroid with the greatest bias + <centroid, direction>. Two make a byte.
-void encode(const Centroids& centroids, const int16_t* biases, const uint8_t* direction,
-            uint8_t* code);
-
-// tables[chunk][centroid] = (bias + <centroid, direction>) >> shift, saturated.
-void make_tables(const Centroids& centroids, const int16_t* biases, int shift,
-                 const uint8_t* direction, uint8_t* tables);
-
-// Fast scan: sums[i] = the sum of the table entries that the code at codes + i * stride picks.
-// `sums` is writable to a multiple of 32.
-void scan_codes(const uint8_t* tables, size_t chunks, const uint8_t* codes, size_t stride,
-                size_t count, uint16_t* sums);
 
 }  // namespace pgdisk::simd

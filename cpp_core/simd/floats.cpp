@@ -6,6 +6,7 @@
 #include <limits>
 #include <utility>
 
+#include "simd/aligned.h"
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -16,11 +17,13 @@
 HWY_BEFORE_NAMESPACE();
 namespace pgdisk::simd::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
+namespace {
 
-// Half a kDimensionUnit at most, so that loops can take two vectors a step.
-using Floats = hn::CappedTag<float, kDimensionUnit / 2>;
+using Floats = hn::CappedTag<float, kDimensionUnit>;
 using Vector = hn::Vec<Floats>;
 constexpr Floats kFloats;
+constexpr hn::RebindToSigned<Floats> kInts;
+constexpr hn::RebindToUnsigned<Floats> kWords;
 constexpr size_t kLanes = hn::MaxLanes(kFloats);
 
 template <class T>
@@ -29,7 +32,7 @@ HWY_INLINE Vector load(const T* from) {
     return hn::LoadU(kFloats, from);
   } else {
     const auto narrow = hn::LoadU(hn::Rebind<T, Floats>(), from);
-    return hn::ConvertTo(kFloats, hn::PromoteTo(hn::RebindToSigned<Floats>(), narrow));
+    return hn::ConvertTo(kFloats, hn::PromoteTo(kInts, narrow));
   }
 }
 
@@ -38,13 +41,15 @@ template <class Factors>
 HWY_INLINE float sum_products(size_t dims, Factors factors) {
   Vector even = hn::Zero(kFloats);
   Vector odd = even;
-  for (size_t i = 0; i < dims; i += 2 * kLanes) {
+  const auto add = [&](size_t at, Vector& sum) HWY_ATTR {
     Vector a;
     Vector b;
-    factors(i, a, b);
-    even = hn::MulAdd(a, b, even);
-    factors(i + kLanes, a, b);
-    odd = hn::MulAdd(a, b, odd);
+    factors(at, a, b);
+    sum = hn::MulAdd(a, b, sum);
+  };
+  for (size_t i = 0; i < dims; i += 2 * kLanes) {
+    add(i, even);
+    if (kLanes < kDimensionUnit || i + kLanes < dims) add(i + kLanes, odd);
   }
   return hn::ReduceSum(kFloats, hn::Add(even, odd));
 }
@@ -77,13 +82,14 @@ void mix(float* vector, const float* factors, size_t dims, int stages, float* sc
   for (size_t i = 0; i < dims; i += kLanes) {
     hn::StoreU(hn::Mul(load(vector + i), load(factors + i)), kFloats, from + i);
   }
+  const hn::CappedTag<float, kDimensionUnit / 2> pairs;
   for (int stage = 0; stage < stages; ++stage, std::swap(from, to)) {
-    for (size_t i = 0; i < dims / 2; i += kLanes) {
-      Vector even;
-      Vector odd;
-      hn::LoadInterleaved2(kFloats, from + 2 * i, even, odd);
-      hn::StoreU(hn::Add(even, odd), kFloats, to + i);
-      hn::StoreU(hn::Sub(even, odd), kFloats, to + dims / 2 + i);
+    for (size_t i = 0; i < dims / 2; i += hn::Lanes(pairs)) {
+      hn::Vec<decltype(pairs)> even;
+      hn::Vec<decltype(pairs)> odd;
+      hn::LoadInterleaved2(pairs, from + 2 * i, even, odd);
+      hn::StoreU(hn::Add(even, odd), pairs, to + i);
+      hn::StoreU(hn::Sub(even, odd), pairs, to + dims / 2 + i);
     }
   }
 }
@@ -146,64 +152,96 @@ float quantize(const float* vector, size_t dims, int bits, void* out) {
   return 1;
 }
 
-// Bisects on the floats' bits. Counting a vector at a time beats the branches of nth_element.
+// Stores the chosen lanes, and rubbish up to a whole vector. Some processors run the instruction
+// that stores only those lanes a hundred times slower.
+template <class Tag, class Mask>
+HWY_INLINE size_t store_chosen(hn::Vec<Tag> values, Mask chosen, Tag tag, hn::TFromD<Tag>* out) {
+  hn::StoreU(hn::Compress(values, hn::RebindMask(tag, chosen)), tag, out);
+  return hn::CountTrue(tag, hn::RebindMask(tag, chosen));
+}
+
+// Values that are not negative compare as their bits do.
+HWY_INLINE auto is_below(const float* values, int32_t bound) {
+  return hn::Lt(hn::BitCast(kInts, load(values)), hn::Set(kInts, bound));
+}
+
+// Fewer values than wanted are below `low`, and enough are below `high`.
+struct Cut {
+  int32_t low;
+  int32_t high;
+  size_t under_high;
+};
+
+// Bisects until at most `limit` values are below the cut, or the others are tied. Counting a vector
+// at a time beats the branches of nth_element.
+Cut find_cut(const float* values, size_t count, size_t wanted, size_t limit, int32_t guess) {
+  Cut cut{0, INT32_MAX, count};
+  while (cut.under_high > limit && cut.high - cut.low > 1) {
+    auto counts = hn::Zero(kInts);
+    for (size_t i = 0; i < count; i += kLanes) {
+      counts = hn::Sub(counts, hn::VecFromMask(kInts, is_below(values + i, guess)));
+    }
+    const auto under = static_cast<size_t>(hn::ReduceSum(kInts, counts));
+    cut = under < wanted ? Cut{guess, cut.high, cut.under_high} : Cut{cut.low, guess, under};
+    guess = cut.low + (cut.high - cut.low) / 2;
+  }
+  return cut;
+}
+
+// Few of the smallest values share a column, so the columns' minima have nearly the same cut.
+int32_t guess_cut(const float* values, size_t count, size_t wanted) {
+  constexpr size_t kColumns = 256;
+  constexpr int32_t kMiddle = INT32_MAX / 2;
+  if (count < 2 * kColumns || wanted > kColumns / 2) return kMiddle;
+  alignas(kCacheLine) float minima[kColumns];
+  for (size_t column = 0; column < kColumns; column += kLanes) {
+    auto least = hn::Set(kInts, INT32_MAX);
+    for (size_t i = column; i < count; i += kColumns) {
+      least = hn::Min(least, hn::BitCast(kInts, load(values + i)));
+    }
+    hn::Store(hn::BitCast(kFloats, least), kFloats, minima + column);
+  }
+  return find_cut(minima, kColumns, wanted, wanted + wanted / 16, kMiddle).high;
+}
+
 size_t select_smallest(float* values, size_t count, size_t wanted, size_t limit, uint32_t* out) {
-  const hn::RebindToSigned<Floats> ints;
-  const auto below = [&](size_t at, int32_t bound) HWY_ATTR {
-    return hn::Lt(hn::BitCast(ints, load(values + at)), hn::Set(ints, bound));
-  };
   const auto collect = [&](size_t taken, auto accept) HWY_ATTR {
     for (size_t i = 0; i < count && taken < limit; i += kLanes) {
-      taken += hn::CompressStore(hn::Iota(ints, static_cast<int32_t>(i)), accept(i), ints,
-                                 reinterpret_cast<int32_t*>(out + taken));
+      taken += store_chosen(hn::Iota(kWords, i), accept(values + i), kWords, out + taken);
     }
     return std::min(taken, limit);
   };
   std::fill_n(values + count, kLanes, std::bit_cast<float>(INT32_MAX));
 
-  int32_t low = 0;           // fewer than `wanted` are below it
-  int32_t high = INT32_MAX;  // enough are
-  size_t under_high = count;
-  while (under_high > limit && high - low > 1) {
-    const int32_t middle = low + (high - low) / 2;
-    auto counts = hn::Zero(ints);
-    for (size_t i = 0; i < count; i += kLanes) {
-      counts = hn::Sub(counts, hn::VecFromMask(ints, below(i, middle)));
-    }
-    const auto under = static_cast<size_t>(hn::ReduceSum(ints, counts));
-    if (under < wanted) {
-      low = middle;
-    } else {
-      high = middle;
-      under_high = under;
-    }
-  }
-  if (under_high <= limit) return collect(0, [&](size_t i) HWY_ATTR { return below(i, high); });
+  const Cut cut = find_cut(values, count, wanted, limit, guess_cut(values, count, wanted));
+  const auto below_low = [&](const float* at) HWY_ATTR { return is_below(at, cut.low); };
+  const auto below_high = [&](const float* at) HWY_ATTR { return is_below(at, cut.high); };
+  if (cut.under_high <= limit) return collect(0, below_high);
   // Too many are tied at `low`, so they only fill up.
-  return collect(collect(0, [&](size_t i) HWY_ATTR { return below(i, low); }),
-                 [&](size_t i) HWY_ATTR { return hn::AndNot(below(i, low), below(i, high)); });
+  return collect(collect(0, below_low), [&](const float* at) HWY_ATTR {
+    return hn::AndNot(below_low(at), below_high(at));
+  });
 }
 
 void sort_positions(float* values, size_t count, uint32_t* order) {
-  const hn::RebindToSigned<Floats> ints;
   std::fill_n(values + count, kLanes, 0.0F);
   for (size_t first = 0; first < count; first += kLanes) {
-    const auto own = hn::BitCast(ints, load(values + first));
-    const auto positions = hn::Iota(ints, static_cast<int32_t>(first));
+    const auto own = hn::BitCast(kInts, load(values + first));
+    const auto positions = hn::Iota(kInts, static_cast<int32_t>(first));
     const auto other = [&](size_t i)
-                           HWY_ATTR { return hn::BitCast(ints, hn::Set(kFloats, values[i])); };
+                           HWY_ATTR { return hn::BitCast(kInts, hn::Set(kFloats, values[i])); };
     // Of equal values, the earlier comes first.
-    auto ranks = hn::Set(ints, static_cast<int32_t>(first));
+    auto ranks = hn::Set(kInts, static_cast<int32_t>(first));
     size_t i = 0;
-    for (; i < first; ++i) ranks = hn::Add(ranks, hn::VecFromMask(ints, hn::Lt(own, other(i))));
+    for (; i < first; ++i) ranks = hn::Add(ranks, hn::VecFromMask(kInts, hn::Lt(own, other(i))));
     for (; i < std::min(first + kLanes, count); ++i) {
-      const auto is_earlier = hn::Lt(hn::Set(ints, static_cast<int32_t>(i)), positions);
+      const auto is_earlier = hn::Lt(hn::Set(kInts, static_cast<int32_t>(i)), positions);
       const auto ahead = hn::Or(hn::Lt(other(i), own), hn::And(hn::Eq(other(i), own), is_earlier));
-      ranks = hn::Sub(ranks, hn::VecFromMask(ints, ahead));
+      ranks = hn::Sub(ranks, hn::VecFromMask(kInts, ahead));
     }
-    for (; i < count; ++i) ranks = hn::Sub(ranks, hn::VecFromMask(ints, hn::Lt(other(i), own)));
+    for (; i < count; ++i) ranks = hn::Sub(ranks, hn::VecFromMask(kInts, hn::Lt(other(i), own)));
     int32_t found[kLanes];
-    hn::StoreU(ranks, ints, found);
+    hn::StoreU(ranks, kInts, found);
     for (size_t lane = 0; lane < std::min(kLanes, count - first); ++lane) {
       order[found[lane]] = first + lane;
     }
@@ -212,10 +250,9 @@ void sort_positions(float* values, size_t count, uint32_t* order) {
 
 size_t occlude(Candidates in, size_t count, float near, const int16_t* dots, float to_cosine,
                float limit, Candidates out) {
-  const hn::RebindToUnsigned<Floats> words;
   size_t left = 0;
   for (size_t i = 0; i < count; i += kLanes) {
-    const auto numbers = hn::LoadU(words, in.numbers + i);
+    const auto numbers = hn::LoadU(kWords, in.numbers + i);
     const Vector far = load(in.lengths + i);
     const Vector rest = hn::NegMulAdd(hn::Set(kFloats, 2 * near * to_cosine), load(dots + i), far);
     const Vector between = hn::MulAdd(far, rest, hn::Set(kFloats, near * near));
@@ -223,13 +260,14 @@ size_t occlude(Candidates in, size_t count, float near, const int16_t* dots, flo
     const auto stays =
         hn::And(hn::And(hn::Gt(between, hn::Zero(kFloats)), hn::FirstN(kFloats, count - i)),
                 hn::Le(worst, hn::Set(kFloats, limit)));
-    hn::CompressStore(numbers, hn::RebindMask(words, stays), words, out.numbers + left);
-    hn::CompressStore(far, stays, kFloats, out.lengths + left);
-    left += hn::CompressStore(worst, stays, kFloats, out.occlusions + left);
+    store_chosen(numbers, stays, kWords, out.numbers + left);
+    store_chosen(far, stays, kFloats, out.lengths + left);
+    left += store_chosen(worst, stays, kFloats, out.occlusions + left);
   }
   return left;
 }
 
+}  // namespace
 }  // namespace pgdisk::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

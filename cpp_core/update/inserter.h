@@ -44,7 +44,7 @@ class Inserter {
   Pruner pruner_;
   DeltaPruner delta_pruner_;
 
-  std::vector<float> point_;
+  simd::Aligned<float> point_;
   std::vector<float> scratch_;
   RecordBuffer image_;
   std::vector<Candidate> candidates_;

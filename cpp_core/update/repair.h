@@ -38,7 +38,7 @@ class Repair {
   DeltaPruner delta_pruner_;
   std::vector<RecordBuffer> plans_;  // one for each record of a sweep's run
 
-  std::vector<float> point_;
+  simd::Aligned<float> point_;
   IdTable seen_;
   std::vector<Substitute> substitutes_;
   std::vector<Ranked> further_;  // tombstones beyond the node's own neighbours

@@ -12,6 +12,7 @@
 #include "build/panel.h"
 #include "quantize/offsets.h"
 #include "samples.h"
+#include "simd/codes.h"
 #include "simd/directions.h"
 #include "simd/floats.h"
 
@@ -100,7 +101,7 @@ TEST_CASE("halves widen exactly, subnormal ones too", "[simd]") {
 
 TEST_CASE("selecting and sorting agree with std::sort, ties included", "[simd]") {
   const UsingTargets targets(GENERATE(from_range(target_masks())));
-  const size_t count = GENERATE(0, 5, 100, 333);
+  const size_t count = GENERATE(0, 5, 100, 333, 1500);
   const size_t distinct = GENERATE(3, 1000);
   Generator generator(2);
   Vector values(count + simd::kDimensionUnit);

@@ -67,13 +67,13 @@ TEST_CASE("the rotation keeps distances, and spreads a single value out", "[quan
   const Vector a = gaussian(generator, dims);
   Vector unit(dims);
   unit.back() = 1;
-  Vector image;
-  Vector unit_image;
-  REQUIRE(space.map(a.data(), Role::kRow, image) == Placement::kInGraph);
-  REQUIRE(space.map(unit.data(), Role::kRow, unit_image) == Placement::kInGraph);
-  image.resize(space.dims());
-  unit_image.resize(space.dims());
-  CHECK_THAT(distance(CORE_METRIC_L2, image, unit_image),
+  const auto image_of = [&](const Vector& vector) {
+    simd::Aligned<float> point;
+    REQUIRE(space.map(vector.data(), Role::kRow, point) == Placement::kInGraph);
+    return Vector(point.data(), point.data() + space.dims());
+  };
+  const Vector unit_image = image_of(unit);
+  CHECK_THAT(distance(CORE_METRIC_L2, image_of(a), unit_image),
              WithinRel(distance(CORE_METRIC_L2, a, unit), 1e-5));
   for (const float value : unit_image) REQUIRE(std::abs(value) < 5 / std::sqrt(space.dims()));
 }

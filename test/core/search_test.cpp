@@ -67,10 +67,11 @@ TEST_CASE("recall is high on data with no structure, also past a filter", "[sear
 
 TEST_CASE("few and many dimensions", "[search]") {
   const int dims = GENERATE(1, 3, 200, 5000);
+  CAPTURE(dims);
   Generator generator(2);
   const std::vector<Vector> points = clusters(generator, dims > 1000 ? 300 : 2000, dims, 5);
   MemoryHost host = built(options_for(CORE_METRIC_L2, dims), points);
-  CHECK(recall(host, queries_near(generator, points, 10), 10) >= 0.95);
+  CHECK(recall(host, queries_near(generator, points, dims > 1000 ? 20 : 100), 10) >= 0.95);
 }
 
 TEST_CASE("a scan read to its end has every row once, in any memory", "[search]") {
