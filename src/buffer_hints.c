@@ -33,8 +33,7 @@ diskann_prepare_hints(void)
 	if (hints != NULL)
 		return;
 
-	/* Unlike palloc0, calloc leaves the memory untouched, so a first query pays for little of it.
-	 */
+	/* Unlike palloc0, calloc touches no memory, so a first query pays for little of it. */
 	count = pg_nextpower2_32(Min(NBuffers, MAX_HINTS));
 	hints = calloc(count, sizeof(Buffer));
 	if (hints == NULL)

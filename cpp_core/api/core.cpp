@@ -115,10 +115,13 @@ bool core_remove_rows(const CorePages* pages, const CoreRowVisitor* visitor,
 
 bool core_consolidate(const CorePages* pages, size_t memory_bytes, CoreVacuumCounts* counts,
                       bool* examined) {
-  return with_index(pages, [&](auto& index) {
-    const auto result = pgdisk::consolidate(index, memory_bytes);
-    *examined = result.has_value();
-    if (result) *counts = *result;
+  return guarded([&] {
+    // Most VACUUMs end here, and need not load the codec.
+    pgdisk::Pages plain_pages(*pages);
+    *examined = pgdisk::needs_consolidation(pgdisk::Metapage::read(plain_pages));
+    if (!*examined) return;
+    pgdisk::Index index(*pages);
+    *counts = pgdisk::consolidate(index, memory_bytes);
   });
 }
 

@@ -27,10 +27,6 @@ void return_freed_memory() {
 #endif
 }
 
-size_t hub_count(const Shape& shape, uint32_t nodes) {
-  return std::max<size_t>(1, divide_up(entry_point_count(shape, nodes), shape.max_degree));
-}
-
 // The root is a fixed record, and the others follow those.
 Id hub_id(size_t hub) { return hub == 0 ? kRootHub : kFixedRecords + hub - 1; }
 

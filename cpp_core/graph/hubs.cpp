@@ -51,13 +51,16 @@ Id store_next_hub(RecordStore& store, Id previous, MutableRecord image) {
 
 }  // namespace
 
-size_t entry_point_count(const Shape& shape, uint64_t nodes) {
+size_t hub_count(const Shape& shape, uint64_t nodes) {
   // A few hubs cost next to nothing, and leave no small cluster without an entry point.
   constexpr uint64_t kCheapCount = 256;
   const auto root = static_cast<uint64_t>(std::sqrt(static_cast<double>(nodes)));
   const size_t wanted = std::max(root, std::min(nodes / 8, kCheapCount));
-  const size_t hubs = std::clamp<size_t>(divide_up(wanted, shape.max_degree), 1, kMaxHubs);
-  return std::min<uint64_t>(nodes, hubs * shape.max_degree);
+  return std::clamp<size_t>(divide_up(wanted, shape.max_degree), 1, kMaxHubs);
+}
+
+size_t entry_point_count(const Shape& shape, uint64_t nodes) {
+  return std::min<uint64_t>(nodes, hub_count(shape, nodes) * shape.max_degree);
 }
 
 void fill_hub(const Codec& codec, std::span<const Record> entries, MutableRecord hub) {

@@ -13,6 +13,7 @@ namespace pgdisk {
 
 inline constexpr size_t kMaxHubs = 128;
 
+size_t hub_count(const Shape& shape, uint64_t nodes);
 size_t entry_point_count(const Shape& shape, uint64_t nodes);
 
 // Gives a hub the mean of `entries` as its vector, and an edge to each.

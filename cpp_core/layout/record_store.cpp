@@ -115,12 +115,14 @@ bool Sweep::next() {
 void Sweep::read_ahead() {
   constexpr size_t kWidth = 32;
   const uint32_t step = store_.geometry().has_map() ? 1 : store_.geometry().slots_per_page();
-  std::array<Id, kWidth> ids;
+  std::array<uint32_t, kWidth> blocks;
   size_t count = 0;
   for (prefetched_ = first_; count < kWidth && prefetched_ < limit_; prefetched_ += step) {
-    ids[count++] = prefetched_;
+    const uint32_t block = store_.block_of(prefetched_);
+    if (count == 0 || block != blocks[count - 1]) blocks[count++] = block;
   }
-  store_.prefetch({ids.data(), count});
+  std::array<bool, kWidth> missed;
+  store_.pages().prefetch({blocks.data(), count}, missed.data());
 }
 
 }  // namespace pgdisk

@@ -123,8 +123,11 @@ CoreVacuumCounts remove_rows(Index& index, const CoreRowVisitor& visitor) {
   return census.counts;
 }
 
-std::optional<CoreVacuumCounts> consolidate(Index& index, size_t memory_bytes) {
-  if (index.meta().dead_records * kLiveRecordsPerDead <= index.meta().live_records) return {};
+bool needs_consolidation(const Metapage& meta) {
+  return meta.dead_records * kLiveRecordsPerDead > meta.live_records;
+}
+
+CoreVacuumCounts consolidate(Index& index, size_t memory_bytes) {
   RecordStore& store = index.store();
 
   // Only VACUUM kills records. Later inserts see these as dead, and so make no link to them.

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
 
 #include "api/core.h"
 #include "layout/index.h"
@@ -11,7 +10,8 @@ namespace pgdisk {
 
 CoreVacuumCounts remove_rows(Index& index, const CoreRowVisitor& visitor);
 
-// Nothing if there are too few dead records to be worth rewriting their neighbours.
-std::optional<CoreVacuumCounts> consolidate(Index& index, size_t memory_bytes);
+// False if there are too few dead records to be worth rewriting their neighbours.
+bool needs_consolidation(const Metapage& meta);
+CoreVacuumCounts consolidate(Index& index, size_t memory_bytes);
 
 }  // namespace pgdisk
