@@ -22,7 +22,7 @@
 /* Times in microseconds, with every page in memory. */
 #define HOP_TIME 1.3
 #define HOP_TIME_PER_DIMENSION 0.002
-#define ROW_FETCH_TIME 0.45
+#define ROW_FETCH_TIME 1.0
 #define DISTANCE_TIME_PER_DIMENSION 0.0005
 #define DETOAST_TIME 1.8
 #define DETOAST_TIME_PER_BYTE 0.00045
@@ -30,20 +30,23 @@
 /* A sequential scan gets through one cpu_tuple_cost of its estimate in this time. */
 #define CPU_TUPLE_TIME 0.03
 
-#define FIRST_ROW_HOPS 40
-#define HOPS_PER_ROW 2
-
-typedef struct Prices
-{
-	Cost hop;
-	Cost row_fetch;
-	Cost distance; /* the operator, on a row that has been fetched */
-} Prices;
+/* Rows of this many bytes in all stay in the processor's cache, and take this share of the time. */
+#define CPU_CACHE_BYTES (4.0 * 1024 * 1024)
+#define CACHED_TIME_SHARE 0.3
 
 static Cost
 cost_of_time(double microseconds)
 {
 	return microseconds / CPU_TUPLE_TIME * cpu_tuple_cost;
+}
+
+/* For a part of some data that queries keep reading. */
+static Cost
+cost_of_reading(double microseconds, double all_bytes)
+{
+	double cached = CPU_CACHE_BYTES / Max(all_bytes, CPU_CACHE_BYTES);
+
+	return cost_of_time(microseconds * (1 - cached + cached * CACHED_TIME_SHARE));
 }
 
 /* The expected cost of waiting for one page, if the cache cannot hold the table and the index. */
@@ -59,6 +62,32 @@ cost_of_page_miss(const IndexOptInfo *index)
 	return random_page * (1 - effective_cache_size / pages);
 }
 
+static DiskannColumn
+column_of(const IndexOptInfo *index)
+{
+	Relation relation = index_open(index->indexoid, NoLock);
+	DiskannColumn column = diskann_index_column(relation);
+
+	index_close(relation, NoLock);
+	return column;
+}
+
+static Cost
+cost_of_hop(const IndexOptInfo *index)
+{
+	return cost_of_time(HOP_TIME + HOP_TIME_PER_DIMENSION * column_of(index).dimensions) +
+		   cost_of_page_miss(index);
+}
+
+/* For one of `rows` rows of the table. */
+static Cost
+cost_of_row_fetch(const IndexOptInfo *index, double rows)
+{
+	double row_bytes = (double) index->rel->pages * BLCKSZ / Max(index->rel->tuples, 1);
+
+	return cost_of_reading(ROW_FETCH_TIME, rows * row_bytes) + cost_of_page_miss(index);
+}
+
 /* Judged by sizes, because a table that was never analysed has no column widths. */
 static bool
 is_toasted(double vector_bytes, const RelOptInfo *rel)
@@ -67,23 +96,17 @@ is_toasted(double vector_bytes, const RelOptInfo *rel)
 		   vector_bytes * rel->tuples > (double) rel->pages * BLCKSZ;
 }
 
-static Prices
-prices_of(const IndexOptInfo *index)
+/* The operator, on one of `rows` rows that have been fetched. */
+static Cost
+cost_of_distance(const IndexOptInfo *index, double rows)
 {
-	Relation relation = index_open(index->indexoid, NoLock);
-	DiskannColumn column = diskann_index_column(relation);
+	DiskannColumn column = column_of(index);
 	double bytes = column.dimensions * (column.element == CORE_ELEMENT_FLOAT32 ? 4.0 : 2.0);
-	Cost miss = cost_of_page_miss(index);
-	Prices prices = {
-		.hop = cost_of_time(HOP_TIME + HOP_TIME_PER_DIMENSION * column.dimensions) + miss,
-		.row_fetch = cost_of_time(ROW_FETCH_TIME) + miss,
-		.distance = cost_of_time(DISTANCE_TIME_PER_DIMENSION * column.dimensions),
-	};
+	Cost cost = cost_of_time(DISTANCE_TIME_PER_DIMENSION * column.dimensions);
 
-	index_close(relation, NoLock);
 	if (is_toasted(bytes, index->rel))
-		prices.distance += cost_of_time(DETOAST_TIME + DETOAST_TIME_PER_BYTE * bytes);
-	return prices;
+		cost += cost_of_reading(DETOAST_TIME + DETOAST_TIME_PER_BYTE * bytes, rows * bytes);
+	return cost;
 }
 
 /* min(distance) is planned as ORDER BY distance LIMIT 1, but an aggregate has to be exact. */
@@ -109,13 +132,12 @@ diskann_costestimate(PlannerInfo *root, IndexPath *path, double loop_count, Cost
 					 double *index_pages)
 {
 	const IndexOptInfo *index = path->indexinfo;
-	Prices prices;
 	Cost per_row;
 
 	*selectivity = Min(index->tuples / Max(index->rel->tuples, 1), 1);
 	*index_pages = index->pages;
 
-	/* Not true, but it keeps cost_index's charge for the table small: row_fetch is that charge. */
+	/* Not true, but it keeps cost_index's charge for the table small. Ours takes its place. */
 	*correlation = 1;
 
 	if (path->indexorderbys == NIL || stands_for_aggregate(root))
@@ -124,13 +146,13 @@ diskann_costestimate(PlannerInfo *root, IndexPath *path, double loop_count, Cost
 		return;
 	}
 
-	prices = prices_of(index);
-	per_row = HOPS_PER_ROW * prices.hop + prices.row_fetch;
+	per_row = DISKANN_HOPS_PER_ROW * cost_of_hop(index) + cost_of_row_fetch(index, index->tuples);
 
 	/* A strict scan measures each row itself, even those that a filter then rejects. */
 	if (!diskann_limit_can_sort(root) || root->parse->hasWindowFuncs ||
 		root->parse->distinctClause != NIL)
-		per_row += cost_of_time(ROW_FETCH_TIME) + prices.distance;
+		per_row += cost_of_time(ROW_FETCH_TIME * CACHED_TIME_SHARE) +
+				   cost_of_distance(index, index->tuples);
 
 	*startup_cost = 0;
 	*total_cost = per_row * index->tuples;
@@ -142,11 +164,10 @@ compare_total_costs(const ListCell *left, const ListCell *right)
 	return compare_path_costs(lfirst(left), lfirst(right), TOTAL_COST);
 }
 
-/* Caps what other indexes' scans pay for each row of the table at what a search pays. */
+/* Caps what other indexes' scans pay for each row of the table at the price of a fetch. */
 void
 diskann_price_rival_scans(RelOptInfo *rel, const IndexOptInfo *index)
 {
-	Cost per_row = prices_of(index).row_fetch + rel->baserestrictcost.per_tuple;
 	ListCell *cell;
 
 	foreach(cell, rel->pathlist)
@@ -154,6 +175,8 @@ diskann_price_rival_scans(RelOptInfo *rel, const IndexOptInfo *index)
 		Path *path = lfirst(cell);
 		Cost index_cost;
 		Selectivity fetched;
+		double rows;
+		Cost per_row;
 
 		if (IsA(path, BitmapHeapPath))
 			cost_bitmap_tree_node(((BitmapHeapPath *) path)->bitmapqual, &index_cost, &fetched);
@@ -163,9 +186,10 @@ diskann_price_rival_scans(RelOptInfo *rel, const IndexOptInfo *index)
 		else
 			continue;
 
+		rows = clamp_row_est(fetched * rel->tuples);
+		per_row = cost_of_row_fetch(index, rows) + rel->baserestrictcost.per_tuple;
 		path->total_cost =
-			Min(path->total_cost, Max(path->startup_cost, index_cost) +
-									  per_row * clamp_row_est(fetched * rel->tuples));
+			Min(path->total_cost, Max(path->startup_cost, index_cost) + per_row * rows);
 	}
 	list_sort(rel->pathlist, compare_total_costs);
 }
@@ -183,7 +207,7 @@ cost_of_first_searches(PlannerInfo *root, Path *path)
 
 		/* A subquery's scans have been charged at its own level. */
 		if (table < root->simple_rel_array_size && root->simple_rel_array[table] == index->rel)
-			cost += Min(FIRST_ROW_HOPS, index->tuples) * prices_of(index).hop;
+			cost += Min(DISKANN_FIRST_ROW_HOPS, index->tuples) * cost_of_hop(index);
 	}
 	return cost;
 }
@@ -192,7 +216,7 @@ cost_of_first_searches(PlannerInfo *root, Path *path)
 void
 diskann_price_ordered_paths(PlannerInfo *root, RelOptInfo *ordered_rel, List *scans)
 {
-	Cost distance = prices_of(linitial_node(IndexPath, scans)->indexinfo).distance;
+	const IndexOptInfo *index = linitial_node(IndexPath, scans)->indexinfo;
 	ListCell *cell;
 
 	foreach(cell, ordered_rel->pathlist)
@@ -200,7 +224,7 @@ diskann_price_ordered_paths(PlannerInfo *root, RelOptInfo *ordered_rel, List *sc
 		Path *path = lfirst(cell);
 		int processes =
 			IsA(path, GatherMergePath) ? ((GatherMergePath *) path)->num_workers + 1 : 1;
-		Cost distances = distance * path->rows / processes;
+		Cost distances = cost_of_distance(index, path->rows) * path->rows / processes;
 		Cost searches = cost_of_first_searches(root, path);
 
 		/* A path that sorts computes them all before its first row, one that streams does not. */

@@ -1,8 +1,8 @@
 /*
  * A filter that passes one row in a hundred makes a search read a hundred rows for each that it
  * returns, if the two are unrelated. If the matching rows all lie far from the query, it reads most
- * of the table. No statistics can tell these cases apart, so the search gets as much work as the
- * best exact plan would need, and then that plan takes over: at worst, twice the better one's time.
+ * of the table. No statistics can tell these cases apart, so the search gets nearly as much work
+ * as the best exact plan would need, and then that plan takes over.
  */
 #include "postgres.h"
 

@@ -8,6 +8,10 @@
 
 #include "row_flow.h"
 
+/* What a search is expected to take. Data with little structure takes several times as many. */
+#define DISKANN_FIRST_ROW_HOPS 40
+#define DISKANN_HOPS_PER_ROW 2.5
+
 /* planner.c */
 
 /* The diskann scans whose rows stream to the top of the path, through flows no weaker than this. */

@@ -23,6 +23,12 @@
 /* A filter that passes this share of the rows cannot make a search read many. */
 #define UNFILTERED_SHARE 0.95
 
+/* Of the exact plan's cost. Under 1, so that running both takes less than twice its time. */
+#define BUDGET_SHARE 0.8
+
+/* Where the two plans cost much the same, chance alone should seldom make us run both. */
+#define LEAST_BUDGET_PER_EXPECTED_ROW 1.3
+
 static bool
 can_evaluate_twice(Node *expression)
 {
@@ -150,9 +156,9 @@ fallback_budget(PlannerInfo *root, const Path *search, List *scans, Path *exact,
 		diskann_streamed_scans(exact, DISKANN_FLOW_NEEDS_ORDER) != NIL || !can_plan_twice(root))
 		return 0;
 
-	/* Where the two plans cost much the same, chance alone should not make us run both. */
 	expected_rows = indexed_rows * rows_wanted / search->rows;
-	return Max(indexed_rows * exact->total_cost / search->total_cost, 2 * expected_rows);
+	return Max(BUDGET_SHARE * indexed_rows * exact->total_cost / search->total_cost,
+			   LEAST_BUDGET_PER_EXPECTED_ROW * expected_rows);
 }
 
 static Path *

@@ -23,13 +23,10 @@
 #include "fallback.h"
 #include "holdback.h"
 #include "node_wrapper.h"
+#include "planner.h"
 #include "row_flow.h"
 #include "scan_counts.h"
 #include "scan_order.h"
-
-/* Generous, so that rows run out first unless each costs far more than the planner expects. */
-#define FIRST_SEARCH_HOPS 600
-#define HOPS_PER_BUDGETED_ROW 2
 
 /* A scan that need not be exact. */
 typedef struct Demand
@@ -153,7 +150,7 @@ diskann_scan_hop_budget(IndexScanDesc scan)
 
 	if (demand == NULL || demand->budget == NULL)
 		return 0;
-	return FIRST_SEARCH_HOPS + HOPS_PER_BUDGETED_ROW * Max(demand->budget->rows_left, 0);
+	return 2 * DISKANN_FIRST_ROW_HOPS + DISKANN_HOPS_PER_ROW * Max(demand->budget->rows_left, 0);
 }
 
 void

@@ -201,7 +201,7 @@ bool Scan::search_graph() {
 
 // Goes on with a pass, if the caller can afford one. Returns false, for gather_from_graph.
 bool Scan::leave_graph() {
-  const bool is_affordable = search_.steps() + hops_for_pass() <= query_.most_hops;
+  const bool is_affordable = hops_for_pass() <= query_.most_hops;
   stage_ = is_affordable ? Stage::kPass : Stage::kDone;
   counts_.searches_abandoned += is_affordable ? 0 : 1;
   return false;
