@@ -11,6 +11,7 @@ namespace pgdisk {
 namespace {
 
 constexpr size_t kLeastBeliefs = 1024;
+constexpr size_t kMostSpareBeliefs = 65536;
 constexpr size_t kBeliefsPerClaim = 16;
 constexpr size_t kGrowth = 4;
 constexpr size_t kGroup = 32;
@@ -25,18 +26,34 @@ T* choose(bool condition, T* chosen, T* otherwise) {
 
 }  // namespace
 
+Frontier::Frontier() : beliefs_(std::move(spare_beliefs())) {}
+
+Frontier::~Frontier() {
+  if (beliefs_.capacity() <= kMostSpareBeliefs) spare_beliefs() = std::move(beliefs_);
+}
+
+// Freed memory would go back to the kernel, and each hard search would fault it in again.
+std::vector<Frontier::Belief>& Frontier::spare_beliefs() {
+  thread_local std::vector<Belief> spare;
+  return spare;
+}
+
 void Frontier::reset(size_t memory_bytes) {
   memory_bytes_ = memory_bytes;
   claimed_.clear();
   queue_.reset(memory_bytes / 2);
-  beliefs_.clear();
-  resize_beliefs(kLeastBeliefs);
+  beliefs_.assign(kLeastBeliefs, Belief());
+  shift_ = std::countl_zero(uint32_t{kLeastBeliefs - 1});
 }
 
-void Frontier::resize_beliefs(size_t count) {
-  shift_ = std::countl_zero(static_cast<uint32_t>(count - 1));
-  for (const Belief& belief : std::exchange(beliefs_, std::vector<Belief>(count))) {
-    if (belief.id != kNoId) cell_of(belief.id) = belief;
+// A position is the top bits of a hash, so each cell splits into kGrowth adjacent ones.
+void Frontier::grow_beliefs() {
+  const size_t old_size = beliefs_.size();
+  beliefs_.resize(kGrowth * old_size);
+  shift_ -= std::countr_zero(kGrowth);
+  for (size_t i = old_size; i-- > 0;) {
+    const Belief belief = std::exchange(beliefs_[i], {});
+    beliefs_[kGrowth * i + position_of(belief.id) % kGrowth] = belief;
   }
 }
 
@@ -124,7 +141,7 @@ bool Frontier::claim(Id id) {
   if (!claimed_.insert(id)) return false;
   if (claimed_.size() * kBeliefsPerClaim > beliefs_.size() &&
       kGrowth * beliefs_.size() * sizeof(Belief) <= memory_bytes_ / 2) {
-    resize_beliefs(kGrowth * beliefs_.size());
+    grow_beliefs();
   }
   return true;
 }

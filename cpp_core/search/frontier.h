@@ -17,6 +17,10 @@ namespace pgdisk {
 
 class Frontier {
  public:
+  Frontier();
+  Frontier(const Frontier&) = delete;
+  ~Frontier();
+
   void reset(size_t memory_bytes);
   // In standard errors.
   void set_margin(float margin) { margin_ = margin; }
@@ -41,9 +45,11 @@ class Frontier {
     float queued = kInfinity;  // its best rank in the queue; -infinity once claimed
   };
 
-  Belief& cell_of(Id id) { return beliefs_[id * 0x9e3779b1U >> shift_]; }
+  static std::vector<Belief>& spare_beliefs();
+  size_t position_of(Id id) const { return id * 0x9e3779b1U >> shift_; }
+  Belief& cell_of(Id id) { return beliefs_[position_of(id)]; }
   Belief& belief_in(Id id);
-  void resize_beliefs(size_t count);
+  void grow_beliefs();
 
   float margin_ = 0;
   size_t memory_bytes_ = 0;

@@ -18,13 +18,6 @@ void add_estimate(Frontier& frontier, Id id, float score, float error) {
   frontier.add_estimates({{&id, 1}, {&score, 1}, {&error, 1}});
 }
 
-Frontier with_margin(float margin) {
-  Frontier frontier;
-  frontier.reset(kAmpleMemory);
-  frontier.set_margin(margin);
-  return frontier;
-}
-
 }  // namespace
 
 TEST_CASE("the candidate queue agrees with a sorted set", "[frontier]") {
@@ -68,15 +61,19 @@ TEST_CASE("past its memory, the candidate queue keeps the best", "[frontier]") {
 }
 
 TEST_CASE("estimates of a node are averaged by their precision", "[frontier]") {
-  Frontier frontier = with_margin(0);
+  Frontier frontier;
+  frontier.reset(kAmpleMemory);
   add_estimate(frontier, 7, 10, 1);
+  for (Id id = 1000; id < 1070; ++id) frontier.claim(id);  // which makes the table grow
   add_estimate(frontier, 7, 20, 2);  // a quarter of the weight: the mean is 12
   CHECK_FALSE(frontier.claim_best(11.9F));
   CHECK(frontier.claim_best(12.1F) == 7);
 }
 
 TEST_CASE("the margin shrinks as estimates agree", "[frontier]") {
-  Frontier frontier = with_margin(1);
+  Frontier frontier;
+  frontier.reset(kAmpleMemory);
+  frontier.set_margin(1);
   for (int i = 0; i < 4; ++i) add_estimate(frontier, 1, 10, 4);  // ranks at 10 - 4 / 2
   add_estimate(frontier, 2, 11, 4);                              // ranks at 11 - 4
   CHECK(frontier.claim_best(7.9F) == 2);
