@@ -1,4 +1,4 @@
-"""Everything that users call, on small tables. Searches are at recall 0.95."""
+"""Everything that users call, mostly on small tables. Searches are at recall 0.95."""
 
 import time
 from dataclasses import replace
@@ -11,12 +11,13 @@ from bench.results import cost, gain
 from bench.suites.build import size_measure
 from bench.suites.insert import insert, new_rows, stage_arrivals
 from bench.suites.vacuum import VACUUM
-from bench.synthetic import as_halfvec, with_dimensions
+from bench.synthetic import as_halfvec, with_dimensions, with_row_count
 from bench.table import INDEX, Search, Table
 from bench.trial import Trial
 from bench.truth import Truth
 from cluster import Settings
 
+MOST_ROWS = 1_000_000
 WINDOW_SECONDS = 0.4
 PROBE_QUERIES = 200
 LATERAL_SEARCHES = 10_000
@@ -24,7 +25,7 @@ WRITTEN_ROWS = 500
 REPEATS = 15
 
 
-def variants(dataset: Dataset) -> dict[str, Dataset]:
+def variants(dataset: Dataset, most_rows: int) -> dict[str, Dataset]:
     cases: dict[str, Dataset] = {}
     for typed in (dataset, as_halfvec(dataset)):
         cases |= {f"{typed.type} {metric}": replace(typed, metric=metric) for metric in OPERATORS}
@@ -35,6 +36,7 @@ def variants(dataset: Dataset) -> dict[str, Dataset]:
     cases["1,000 rows"] = replace(
         dataset, rows=dataset.rows[:: max(1, len(dataset.rows) // 1000)][:1000]
     )
+    cases[f"{most_rows:,} rows, 100 dimensions"] = with_row_count(cases["100 dimensions"], most_rows)
     return cases
 
 
@@ -72,7 +74,7 @@ def time_first_query(trial: Trial, name: str, table: Table, tuned: Settings) -> 
 
 
 def time_variants(trial: Trial) -> None:
-    for name, dataset in variants(trial.dataset).items():
+    for name, dataset in variants(trial.dataset, trial.rows or MOST_ROWS).items():
         table = replace(trial, dataset=dataset).loaded()
         trial.record(cost(f"{name}: build, s", advantage=1), table.build())
         table.warm()
