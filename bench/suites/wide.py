@@ -36,7 +36,9 @@ def variants(dataset: Dataset, most_rows: int) -> dict[str, Dataset]:
     cases["1,000 rows"] = replace(
         dataset, rows=dataset.rows[:: max(1, len(dataset.rows) // 1000)][:1000]
     )
-    cases[f"{most_rows:,} rows, 100 dimensions"] = with_row_count(cases["100 dimensions"], most_rows)
+    cases[f"{most_rows:,} rows, 100 dimensions"] = with_row_count(
+        cases["100 dimensions"], most_rows
+    )
     return cases
 
 

@@ -1,9 +1,11 @@
 #include "quantize/codebook.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <utility>
+#include <vector>
 
 #include "base/random.h"
 #include "simd/floats.h"
@@ -64,7 +66,7 @@ Offsets random_directions(size_t dims) {
 
 }  // namespace
 
-Codebook::Codebook(const Shape& shape, std::vector<int8_t> centroids, float gain)
+Codebook::Codebook(const Shape& shape, simd::Aligned<int8_t> centroids, float gain)
     : shape_(shape),
       centroids_(std::move(centroids)),
       gain_(gain),
@@ -90,7 +92,7 @@ Codebook::Codebook(const Shape& shape, std::vector<int8_t> centroids, float gain
 }
 
 Codebook Codebook::untrained(const Shape& shape) {
-  std::vector<int8_t> centroids(shape.bytes());
+  simd::Aligned<int8_t> centroids(shape.bytes());
   for (size_t centroid = 0; centroid < kCentroids; ++centroid) {
     for (size_t dim = 0; dim < shape.chunk_dims; ++dim) {
       const int8_t value = to_centroid_value(untrained_value(centroid, dim, shape.chunk_dims));
@@ -127,7 +129,7 @@ Codebook Codebook::improved(const Offsets& sample) const {
     }
   }
   const float scale = kCentroidUnit / direction_unit(shape_.dims);
-  std::vector<int8_t> next(centroids_.size());
+  simd::Aligned<int8_t> next(centroids_.size());
   for (size_t entry = 0; entry < members.size(); ++entry) {
     for (size_t dim = 0; dim < shape_.chunk_dims; ++dim) {
       const size_t at = position(shape_, entry / kCentroids, entry % kCentroids, dim);

@@ -1,12 +1,11 @@
 // 4-bit product quantisation of edge directions, and the fast scan that reads the codes.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <span>
-#include <vector>
 
 #include "quantize/offsets.h"
+#include "simd/aligned.h"
 #include "simd/codes.h"
 
 namespace pgdisk {
@@ -29,7 +28,7 @@ class Codebook {
   // k-means in each chunk, on a sample of edges.
   static Codebook trained(const Shape& shape, const Offsets& sample);
 
-  Codebook(const Shape& shape, std::vector<int8_t> centroids, float gain);
+  Codebook(const Shape& shape, simd::Aligned<int8_t> centroids, float gain);
 
   std::span<const int8_t> centroids() const { return centroids_; }
   float gain() const { return gain_; }
@@ -50,11 +49,11 @@ class Codebook {
   Codebook improved(const Offsets& sample) const;
 
   Shape shape_;
-  std::vector<int8_t> centroids_;
+  simd::Aligned<int8_t> centroids_;
   float gain_;  // turns a sum of table entries into a cosine
   int table_shift_;
-  std::vector<int16_t> table_biases_;
-  std::vector<int16_t> encode_biases_;
+  simd::Aligned<int16_t> table_biases_;
+  simd::Aligned<int16_t> encode_biases_;
 };
 
 }  // namespace pgdisk

@@ -31,13 +31,12 @@ HWY_INLINE hn::Vec<Bytes> broadcast_pair(const uint8_t* pair) {
   return hn::BitCast(kBytes, hn::Set(kWords, load_unaligned<uint16_t>(pair)));
 }
 
-// bias + <centroid, direction> for one vector of centroids. `first` is chunk * 16 + centroid.
+// bias + <centroid, direction> for one vector of a chunk's centroids, from `first` on.
 template <size_t kPairs>
 HWY_INLINE hn::Vec<Shorts> score(const Centroids& centroids, const int16_t* biases,
-                                 const uint8_t* direction, size_t first) {
-  const size_t chunk = first / kCentroids;
-  const int8_t* values = centroids.values + 2 * (chunk * kPairs * kCentroids + first % kCentroids);
-  auto sum = hn::LoadU(kShorts, biases + first);
+                                 const uint8_t* direction, size_t chunk, size_t first) {
+  const int8_t* values = centroids.values + 2 * (chunk * kPairs * kCentroids + first);
+  auto sum = hn::LoadU(kShorts, biases + chunk * kCentroids + first);
   for (size_t pair = 0; pair < kPairs; ++pair) {
     const auto own = broadcast_pair(direction + chunk * centroids.chunk_dims + 2 * pair);
     const auto theirs = hn::LoadU(kSignedBytes, values + 2 * kCentroids * pair);
@@ -55,35 +54,64 @@ HWY_INLINE void with_pairs(size_t chunk_dims, Use use) {
   use(std::integral_constant<size_t, kPairs>());
 }
 
-void encode(const Centroids& centroids, const int16_t* biases, const uint8_t* direction,
-            uint8_t* code) {
+// Interleaves units of a and b, and keeps the greater of each two that came from one of them.
+template <class Unit>
+HWY_INLINE hn::Vec<Shorts> fold_maxima(hn::Vec<Shorts> a, hn::Vec<Shorts> b) {
+  const hn::Repartition<Unit, Bytes> units;
+  const auto lower = hn::InterleaveLower(units, hn::BitCast(units, a), hn::BitCast(units, b));
+  const auto upper = hn::InterleaveUpper(units, hn::BitCast(units, a), hn::BitCast(units, b));
+  return hn::Max(hn::BitCast(kShorts, lower), hn::BitCast(kShorts, upper));
+}
+
+// The maximum of each of the eight vectors that vector_at gives.
+template <class VectorAt>
+HWY_INLINE auto eight_maxima(VectorAt vector_at) {
+  const auto two = [&](size_t i)
+                       HWY_ATTR { return fold_maxima<int16_t>(vector_at(i), vector_at(i + 1)); };
+  const auto four = [&](size_t i) HWY_ATTR { return fold_maxima<int32_t>(two(i), two(i + 2)); };
+  auto all = fold_maxima<int64_t>(four(0), four(4));
+  if constexpr (kByteLanes == 32) all = hn::Max(all, hn::ConcatLowerUpper(kShorts, all, all));
+  return hn::ResizeBitCast(hn::FixedTag<uint32_t, 4>(), all);
+}
+
+HWY_FLATTEN void encode(const Centroids& centroids, const int16_t* biases, const uint8_t* direction,
+                        uint8_t* code) {
   with_pairs(centroids.chunk_dims, [=](auto pairs) HWY_ATTR {
     // The centroid's number replaces the score's low bits, and so survives the maximum.
-    const auto best = [&](size_t chunk) HWY_ATTR {
-      auto most = hn::Set(kShorts, INT16_MIN);
-      for (size_t first = 0; first < kCentroids; first += kShortLanes) {
-        const auto scores =
-            score<pairs()>(centroids, biases, direction, chunk * kCentroids + first);
-        const auto numbers = hn::Iota(kShorts, static_cast<int16_t>(first));
-        most = hn::Max(most, hn::OrAnd(numbers, scores, hn::Set(kShorts, -16)));
-      }
-      return hn::ReduceMax(kShorts, most) & 15;
+    const auto numbered_scores = [&](size_t chunk) HWY_ATTR {
+      const auto from = [&](size_t first) HWY_ATTR {
+        return hn::OrAnd(hn::Iota(kShorts, static_cast<int16_t>(first)),
+                         score<pairs()>(centroids, biases, direction, chunk, first),
+                         hn::Set(kShorts, -16));
+      };
+      return kShortLanes == kCentroids ? from(0) : hn::Max(from(0), from(kCentroids / 2));
     };
-    for (size_t chunk = 0; chunk < centroids.chunks; chunk += 2) {
-      code[chunk / 2] = static_cast<uint8_t>(best(chunk) | best(chunk + 1) << 4);
-    }
+    // Writes the codes of `count` chunks, eight at most.
+    const auto put = [&](size_t first, size_t count) HWY_ATTR {
+      const auto best = eight_maxima(
+          [&](size_t i) HWY_ATTR { return numbered_scores(first + std::min(i, count - 1)); });
+      const auto numbers = hn::And(best, hn::Set(hn::DFromV<decltype(best)>(), 0x000f000f));
+      const hn::FixedTag<uint8_t, 4> bytes;
+      hn::StoreN(hn::TruncateTo(bytes, hn::Or(numbers, hn::ShiftRight<12>(numbers))), bytes,
+                 code + first / 2, count / 2);
+    };
+    const size_t whole = centroids.chunks / 8 * 8;
+    for (size_t first = 0; first < whole; first += 8) put(first, 8);
+    if (whole < centroids.chunks) put(whole, centroids.chunks - whole);
   });
 }
 
 void make_tables(const Centroids& centroids, const int16_t* biases, int shift,
                  const uint8_t* direction, uint8_t* tables) {
   with_pairs(centroids.chunk_dims, [=](auto pairs) HWY_ATTR {
-    const auto entries = [&](size_t first) HWY_ATTR {
-      return hn::ShiftRightSame(score<pairs()>(centroids, biases, direction, first), shift);
+    const auto entries = [&](size_t chunk, size_t at) HWY_ATTR {
+      return hn::ShiftRightSame(
+          score<pairs()>(centroids, biases, direction, chunk + at / kCentroids, at % kCentroids),
+          shift);
     };
-    for (size_t at = 0; at < centroids.chunks * kCentroids; at += kByteLanes) {
-      hn::StoreU(hn::OrderedDemote2To(kBytes, entries(at), entries(at + kShortLanes)), kBytes,
-                 tables + at);
+    for (size_t chunk = 0; chunk < centroids.chunks; chunk += kByteLanes / kCentroids) {
+      hn::StoreU(hn::OrderedDemote2To(kBytes, entries(chunk, 0), entries(chunk, kShortLanes)),
+                 kBytes, tables + chunk * kCentroids);
     }
   });
 }
