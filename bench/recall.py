@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean
@@ -12,6 +12,7 @@ from bench.truth import Truth
 from cluster import Settings
 
 MIN_QUERIES = 20
+KNOB_PRECISION = 0.05
 
 Curve = dict[int, float]  # recall at rising values of an engine's knob
 
@@ -39,32 +40,38 @@ class Probe:
                     break
         return fmean(recalls)
 
-    def curve(
-        self,
-        table: Table,
-        goal: float,
-        settings: Settings | None = None,
-        ladder: Iterable[int] | None = None,
-    ) -> Curve:
-        """Climbs the ladder until recall reaches the goal."""
+    def noted_recall(self, table: Table, settings: Settings | None, knob: int) -> float:
+        """Measured once for each index."""
+        settings = {**(settings or {}), table.engine.knob: knob}
+        note = f"recall {self.search} {self.truth.count} {settings} {table.server.buffers}"
+        recall = table.note(note)
+        if recall is None:
+            table.keep_note(note, recall := self.recall(table, settings))
+        return recall
+
+    def curve(self, table: Table, goal: float, settings: Settings | None = None) -> Curve:
+        """Climbs the engine's ladder until recall reaches the goal."""
         curve = {}
-        for value in ladder or table.engine.ladder:
-            knob = {**(settings or {}), table.engine.knob: value}
-            note = f"recall {self.search} {self.truth.count} {knob} {table.server.buffers}"
-            recall = table.note(note)
-            if recall is None:
-                table.keep_note(note, recall := self.recall(table, knob))
-            curve[value] = recall
-            if recall >= goal:
+        for knob in table.engine.ladder:
+            curve[knob] = self.noted_recall(table, settings, knob)
+            if curve[knob] >= goal:
                 break
         return curve
 
     def tune(self, table: Table, settings: Settings | None = None, goal: float = 0.95) -> Settings:
-        """The settings, and the knob that reaches the goal with them."""
-        knob = knob_at(self.curve(table, goal, settings), goal)
-        if knob is None:
+        """The settings, and the least knob that was seen to reach the goal with them."""
+        curve = self.curve(table, goal, settings)
+        *lower, high = curve
+        if curve[high] < goal:
             raise RecallNotReached(f"{table.engine.name} does not reach recall {goal}")
-        return {**(settings or {}), table.engine.knob: knob}
+        low = max(lower, default=high)
+        while high - low > max(1, high * KNOB_PRECISION):
+            middle = (low + high) // 2
+            if self.noted_recall(table, settings, middle) >= goal:
+                high = middle
+            else:
+                low = middle
+        return {**(settings or {}), table.engine.knob: high}
 
 
 def interpolate(curve: Curve, goal: float, cost: Callable[[int], float]) -> float | None:
@@ -81,11 +88,6 @@ def interpolate(curve: Curve, goal: float, cost: Callable[[int], float]) -> floa
             share = (x - a) / (b - a)
             return float(cost(low) ** (1 - share) * cost(high) ** share)
     return None
-
-
-def knob_at(curve: Curve, goal: float) -> int | None:
-    knob = interpolate(curve, goal, float)
-    return None if knob is None else math.ceil(knob)
 
 
 def reads_per_query(table: Table, goal: float = 0.95) -> float | None:

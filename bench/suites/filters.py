@@ -6,7 +6,7 @@ import numpy as np
 
 from bench.loading import FILTER_VALUES, filter_columns
 from bench.pgbench import statements_per_second
-from bench.recall import Probe, knob_at
+from bench.recall import Probe
 from bench.results import cost, gain
 from bench.table import Search, Table
 from bench.trial import Trial
@@ -23,14 +23,6 @@ def speed(table: Table, search: Search, settings: Settings | None = None) -> flo
     return statements_per_second(table, table.statements(search)[:QUERIES], settings, seconds=0.4)
 
 
-def tune(table: Table, probe: Probe) -> Settings:
-    """For the goal, or else for its best recall. The planner may choose any plan."""
-    engine = table.engine
-    settings = {**engine.filter_settings, "enable_seqscan": "on"}
-    curve = probe.curve(table, GOAL, settings, engine.ladder[::2])
-    return {**settings, engine.knob: knob_at(curve, GOAL) or max(curve, key=curve.__getitem__)}
-
-
 def run(trial: Trial) -> None:
     probes = {}
     for column, values in filter_columns(trial.dataset).items():
@@ -38,12 +30,14 @@ def run(trial: Trial) -> None:
             bound = round(share * FILTER_VALUES)
             truth = Truth(trial.dataset, count=QUERIES, among=np.flatnonzero(values < bound))
             search = Search(where=f"{column} < {bound}")
-            probes[f"{KINDS[column]} {100 * share:g}%"] = Probe(truth, search, seconds=1.5)
+            probes[f"{KINDS[column]} {100 * share:g}%"] = Probe(truth, search, seconds=4)
 
     with trial.indexed().scratch_copy() as table:
         table.run("CREATE INDEX ON items (shuffled); CREATE INDEX ON items (ranked); CHECKPOINT")
         for name, probe in probes.items():
-            settings = tune(table, probe)
+            # The planner may choose any plan.
+            free = {**trial.engine.filter_settings, "enable_seqscan": "on"}
+            settings = probe.tune(table, free, GOAL)
             trial.record(gain(f"{name}: QPS", advantage=3), speed(table, probe.search, settings))
             trial.record(gain(f"{name}: recall", at_least=GOAL), probe.recall(table, settings))
         if trial.engine.is_peer:
