@@ -24,12 +24,16 @@
 #error "pgdisk needs PostgreSQL 16 or later"
 #endif
 
+#if PG_VERSION_NUM >= 170000
+#include "storage/bulk_write.h"
+#endif
 #if PG_VERSION_NUM >= 180000
 #include "commands/explain_format.h"
 #include "commands/explain_state.h"
 #endif
 
 #define HAVE_ASYNC_IO (PG_VERSION_NUM >= 180000)
+#define HAVE_BULK_WRITE (PG_VERSION_NUM >= 170000)
 #define HAVE_EXPLAIN_NODE_HOOK (PG_VERSION_NUM >= 180000)
 #define HAVE_ORDERING_PREFIX (PG_VERSION_NUM >= 170000)
 
@@ -103,82 +107,63 @@ compat_relation_path(RelFileLocator locator)
  * Writes and logs an empty fork from its first page on: begin, then next_page and put_page for each
  * page, then finish. Nothing else may touch the fork meanwhile.
  */
-#if PG_VERSION_NUM >= 170000
-
-#include "storage/bulk_write.h"
-
-typedef struct CompatPageWriter
-{
-	BulkWriteState *bulk;
-	BulkWriteBuffer page;
-	BlockNumber blocks;
-} CompatPageWriter;
-
-static inline void
-compat_writer_begin(CompatPageWriter *writer, Relation relation, ForkNumber fork)
-{
-	*writer = (CompatPageWriter) {.bulk = smgr_bulk_start_rel(relation, fork)};
-}
-
-static inline Page
-compat_writer_next_page(CompatPageWriter *writer)
-{
-	writer->page = smgr_bulk_get_buf(writer->bulk);
-	return (Page) writer->page;
-}
-
-static inline void
-compat_writer_put_page(CompatPageWriter *writer)
-{
-	smgr_bulk_write(writer->bulk, writer->blocks++, writer->page, true);
-}
-
-static inline void
-compat_writer_finish(CompatPageWriter *writer)
-{
-	smgr_bulk_finish(writer->bulk);
-}
-
-#else
-
 typedef struct CompatPageWriter
 {
 	Relation relation;
 	ForkNumber fork;
-	Buffer buffer;
 	BlockNumber blocks;
+#if HAVE_BULK_WRITE
+	BulkWriteState *bulk;
+	BulkWriteBuffer page;
+#else
+	Buffer buffer;
+#endif
 } CompatPageWriter;
 
 static inline void
 compat_writer_begin(CompatPageWriter *writer, Relation relation, ForkNumber fork)
 {
 	*writer = (CompatPageWriter) {.relation = relation, .fork = fork};
+#if HAVE_BULK_WRITE
+	writer->bulk = smgr_bulk_start_rel(relation, fork);
+#endif
 }
 
 static inline Page
 compat_writer_next_page(CompatPageWriter *writer)
 {
+#if HAVE_BULK_WRITE
+	writer->page = smgr_bulk_get_buf(writer->bulk);
+	return (Page) writer->page;
+#else
 	writer->buffer = ExtendBufferedRel(BMR_REL(writer->relation), writer->fork, NULL,
 									   EB_SKIP_EXTENSION_LOCK | EB_LOCK_FIRST);
 	return BufferGetPage(writer->buffer);
+#endif
 }
 
 static inline void
 compat_writer_put_page(CompatPageWriter *writer)
 {
+#if HAVE_BULK_WRITE
+	smgr_bulk_write(writer->bulk, writer->blocks, writer->page, true);
+#else
 	MarkBufferDirty(writer->buffer);
 	UnlockReleaseBuffer(writer->buffer);
+#endif
 	writer->blocks++;
 }
 
 static inline void
 compat_writer_finish(CompatPageWriter *writer)
 {
+#if HAVE_BULK_WRITE
+	smgr_bulk_finish(writer->bulk);
+#else
 	if (RelationNeedsWAL(writer->relation) || writer->fork == INIT_FORKNUM)
 		log_newpage_range(writer->relation, writer->fork, 0, writer->blocks, true);
-}
-
 #endif
+}
 
 #if PG_VERSION_NUM >= 180000
 #define COMPAT_EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count

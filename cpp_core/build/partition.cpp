@@ -101,8 +101,9 @@ class Partitioner {
   Points draw_sample(const Spool& spool, size_t size) {
     Points sample(shop_.shape());
     sample.resize(size);
-    for (size_t i = 0; i < size; ++i)
+    for (size_t i = 0; i < size; ++i) {
       sample.load(spool, random_.below(spool.size() / stride_), 1, i);
+    }
     return sample;
   }
 

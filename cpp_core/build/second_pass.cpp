@@ -146,11 +146,13 @@ class SecondPass {
         const size_t count = wanted_[end - 1].number - base + 1;
         run.resize(std::max(run.size(), count));
         run.load(spool, base, count);
-        for (size_t i = first; i < end; ++i)
+        for (size_t i = first; i < end; ++i) {
           points.set(wanted_[i].position, run[wanted_[i].number - base]);
+        }
       }
-      for (size_t i = first; i < end; ++i)
+      for (size_t i = first; i < end; ++i) {
         points.edit(wanted_[i].position).header().id = wanted_[i].number;
+      }
       if (spool.is_in_file()) shop_.yield();
     }
   }

@@ -26,8 +26,9 @@ std::vector<uint32_t> chain_order(const Offsets& offsets) {
   std::vector<float> remoteness(offsets.size());
   for (size_t placed = 1; placed < order.size(); ++placed) {
     const float* from_last = &distances[order[placed - 1] * panel.width()];
-    for (size_t i = 0; i < order.size(); ++i)
+    for (size_t i = 0; i < order.size(); ++i) {
       remoteness[i] = kMemory * remoteness[i] + from_last[i];
+    }
     Ranked best(INT64_MAX);
     for (size_t at = placed; at < order.size(); ++at) {
       best = std::min(best, Ranked(remoteness[order[at]], at));

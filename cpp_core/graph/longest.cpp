@@ -8,8 +8,9 @@ namespace {
 // The hub's vector is zero, so an edge's length is the norm of its target's point.
 size_t longest_edge(Record hub) {
   size_t longest = 0;
-  for (size_t i = 1; i < hub.degree(); ++i)
+  for (size_t i = 1; i < hub.degree(); ++i) {
     longest = hub.length(i) > hub.length(longest) ? i : longest;
+  }
   return longest;
 }
 

@@ -21,8 +21,9 @@ inline void trimmed_mean(const Codec& codec, std::span<const Record> records, fl
   codec.decode(records.front(), mean);
   // Twice, in case that first one is an outlier itself.
   for (int round = 0; round < 2; ++round) {
-    for (size_t i = 0; i < records.size(); ++i)
+    for (size_t i = 0; i < records.size(); ++i) {
       squares[i] = codec.subtract(mean, records[i], scratch.data());
+    }
     std::vector<float> sorted = squares;
     std::ranges::nth_element(sorted, sorted.begin() + std::ssize(sorted) / 2);
     const float limit = kMostSquaredRatio * sorted[sorted.size() / 2];

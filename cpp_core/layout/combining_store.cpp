@@ -207,8 +207,9 @@ class CombiningStore final : public RecordStore {
 
     targets_.clear();
     const auto consider = [&](uint32_t block) {
-      if (geometry().is_map(block) || std::ranges::count(targets_, block, &Survey::block) > 0)
+      if (geometry().is_map(block) || std::ranges::count(targets_, block, &Survey::block) > 0) {
         return;
+      }
       if (Survey found = survey(block); !found.free.empty()) targets_.push_back(std::move(found));
     };
     consider(home);

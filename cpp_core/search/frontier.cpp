@@ -34,7 +34,7 @@ Frontier::~Frontier() {
 
 // Freed memory would go back to the kernel, and each hard search would fault it in again.
 std::vector<Frontier::Belief>& Frontier::spare_beliefs() {
-  thread_local std::vector<Belief> spare;
+  static std::vector<Belief> spare;
   return spare;
 }
 

@@ -47,8 +47,9 @@ Offsets random_offsets(Generator& generator, size_t count, size_t dims) {
 
 int plain_dot(const uint8_t* a, const uint8_t* b, size_t dims) {
   int sum = 0;
-  for (size_t i = 0; i < dims; ++i)
+  for (size_t i = 0; i < dims; ++i) {
     sum += (a[i] - simd::kDirectionZero) * (b[i] - simd::kDirectionZero);
+  }
   return sum;
 }
 
@@ -70,8 +71,9 @@ TEST_CASE("float kernels match plain loops", "[simd]") {
                                     simd::quantize(a.data(), dims, bits, values.data()), 0.5F};
     const double tolerance = 1e-5 + (bits == 32 ? 0 : stored.scale * 0.501);
     simd::decode(stored, centre.data(), dims, out.data());
-    for (size_t i = 0; i < dims; ++i)
+    for (size_t i = 0; i < dims; ++i) {
       REQUIRE_THAT(out[i], WithinAbs(a[i] + centre[i] / 2, tolerance));
+    }
     const float square = simd::subtract_stored(a.data(), stored, centre.data(), dims, out.data());
     for (size_t i = 0; i < dims; ++i) REQUIRE_THAT(out[i], WithinAbs(-centre[i] / 2, tolerance));
     CHECK_THAT(square,

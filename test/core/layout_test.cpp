@@ -22,8 +22,9 @@ TEST_CASE("every dimension and option gives a record that fits a page", "[layout
     options.max_chunks = chunks;
     options.update_combining = dims % 2 == 0;
     const Shape shape = Shape::choose(options);
-    if (!shape.is_sound() || shape.max_degree < std::min(neighbors, 29))
+    if (!shape.is_sound() || shape.max_degree < std::min(neighbors, 29)) {
       FAIL("dimensions: " << dims);
+    }
   }
   const auto slots = [&](int dims) {
     return Shape::choose(options_for(metric, dims)).slots_per_page();
@@ -51,8 +52,9 @@ TEST_CASE("ids, blocks and offsets are right for two billion rows", "[layout]") 
     REQUIRE(geometry.first_slot(block) == slot - slot % per_page);
     REQUIRE(id < geometry.id_limit(block + 1));
     REQUIRE(!geometry.is_map(block));
-    if (geometry.has_map())
+    if (geometry.has_map()) {
       REQUIRE(geometry.first_id_of_group(block) == id - id % Geometry::kIdsPerMap);
+    }
     previous = position;
   }
   const double pages =

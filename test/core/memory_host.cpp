@@ -212,8 +212,9 @@ double distance(CoreMetric metric, const Vector& a, const Vector& b) {
     for (size_t i = 0; i < a.size(); ++i) total += term(a[i], b[i]);
     return static_cast<double>(total);
   };
-  if (metric == CORE_METRIC_L2)
+  if (metric == CORE_METRIC_L2) {
     return std::sqrt(sum([](float x, float y) { return (x - y) * (x - y); }));
+  }
   const double dot = sum([](float x, float y) { return x * y; });
   if (metric == CORE_METRIC_INNER_PRODUCT) return -dot;
   const double norms =
@@ -251,8 +252,9 @@ void MemoryHost::build(size_t memory_bytes, int threads) {
   CoreBuild* build = nullptr;
   check(core_build_create(&host, &options, memory_bytes, threads, &build));
   const std::unique_ptr<CoreBuild, void (*)(CoreBuild*)> owner(build, core_build_free);
-  for (const CoreRow row : live_rows())
+  for (const CoreRow row : live_rows()) {
     check(core_build_add(build, row, data_or_null(vector_of(row))));
+  }
   check(core_build_finish(build));
 }
 

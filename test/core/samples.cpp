@@ -37,8 +37,9 @@ std::vector<Vector> queries_near(Generator& generator, const std::vector<Vector>
   while (queries.size() < count) {
     const size_t at = generator() % (points.size() - 1);
     Vector query = points[at];
-    for (size_t dim = 0; dim < query.size(); ++dim)
+    for (size_t dim = 0; dim < query.size(); ++dim) {
       query[dim] = (query[dim] + points[at + 1][dim]) / 2;
+    }
     queries.push_back(query);
   }
   return queries;

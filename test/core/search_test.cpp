@@ -116,8 +116,9 @@ TEST_CASE("inner product with uneven norms, and with no positive product", "[sea
   Generator generator(5);
   std::vector<Vector> points = clusters(generator, 3000, 32, 10);
   const float offset = GENERATE(0.0F, 5.0F);
-  for (Vector& point : points)
+  for (Vector& point : points) {
     point = scaled(scaled(point, 1, offset), std::exp(gaussian(generator, 1)[0]));
+  }
   MemoryHost host = GENERATE(makers())(options_for(CORE_METRIC_INNER_PRODUCT, 32), points);
   for (const float factor : {1.0F, 0.01F, -1.0F}) {
     std::vector<Vector> queries = queries_near(generator, points, 20);
