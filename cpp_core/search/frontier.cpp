@@ -15,6 +15,8 @@ constexpr size_t kMostSpareBeliefs = 65536;
 constexpr size_t kBeliefsPerClaim = 16;
 constexpr size_t kGrowth = 4;
 constexpr size_t kGroup = 32;
+// Parents that lie close together err alike, so any number of estimates count as four at most.
+constexpr float kLeastWeight = 0.25F;
 
 // Without a branch, which compilers make of a conditional expression.
 template <class T>
@@ -104,7 +106,7 @@ void Frontier::add_estimates(const EdgeEstimates& edges) {
       const float ratio = new_error / errors[i];
       const float weight = 1 / (1 + ratio * ratio);
       means[i] += weight * (scores[i] - means[i]);
-      errors[i] = new_error * std::sqrt(weight);
+      errors[i] = new_error * std::sqrt(std::max(weight, kLeastWeight));
       ranks[i] = means[i] - margin * errors[i];
     }
 

@@ -1,7 +1,7 @@
 // The nodes that a search has heard of and not yet read, most promising first.
 //
-// Each parent that finds a node gives an independent estimate of its score. These are averaged by
-// their precision, and the node is ranked by the mean less a margin for the doubt that remains.
+// Each parent that finds a node gives an estimate of its score. These are averaged by their
+// precision, and the node is ranked by the mean less a margin for the doubt that remains.
 #pragma once
 
 #include <cstdint>

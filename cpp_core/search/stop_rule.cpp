@@ -14,12 +14,13 @@ constexpr float kFixedPoolMargin = 0.6F;
 
 // The rows at risk are those near the boundary, and their share falls as the depth grows.
 constexpr float kMarginExponent = -0.25F;
+constexpr float kLeastDepthForMargin = 0.2F;
 constexpr float kLookAheadExponent = 2.0F / 3;
 
 constexpr float kEffortGrowth = 2.2F;
 
 float relative_depth(uint64_t settled, size_t count) {
-  return std::max(1.0F, static_cast<float>(settled + count) / kUsualRowCount);
+  return static_cast<float>(settled + count) / kUsualRowCount;
 }
 
 // On easy data, rows turn up nearly in order. On hard data good ones still do as the search ends.
@@ -40,15 +41,15 @@ bool has_late_arrivals(std::span<const PendingRow> arrivals, size_t count) {
 
 size_t StopRule::pool_size(uint64_t settled, size_t count) const {
   if (!is_automatic()) return settled == 0 ? std::max(count, fixed_pool_) : count + fixed_pool_;
-  const float look_ahead =
-      effort_ * kUsualRowCount * std::pow(relative_depth(settled, count), kLookAheadExponent);
+  const float depth = std::max(relative_depth(settled, count), 1.0F);
+  const float look_ahead = effort_ * kUsualRowCount * std::pow(depth, kLookAheadExponent);
   const size_t pool = count + static_cast<size_t>(look_ahead) + extra_rows_;
   return is_strict_ ? 2 * pool + settled / 2 : pool;
 }
 
 float StopRule::margin(uint64_t settled, size_t count) const {
-  return (is_automatic() ? kAutomaticMargin : kFixedPoolMargin) *
-         std::pow(relative_depth(settled, count), kMarginExponent);
+  const float depth = std::max(relative_depth(settled, count), kLeastDepthForMargin);
+  return (is_automatic() ? kAutomaticMargin : kFixedPoolMargin) * std::pow(depth, kMarginExponent);
 }
 
 bool StopRule::grow_if_hard(const PendingRows& found, size_t count) {

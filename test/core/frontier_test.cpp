@@ -70,12 +70,13 @@ TEST_CASE("estimates of a node are averaged by their precision", "[frontier]") {
   CHECK(frontier.claim_best(12.1F) == 7);
 }
 
-TEST_CASE("the margin shrinks as estimates agree", "[frontier]") {
+TEST_CASE("the margin shrinks as estimates agree, but only to a half", "[frontier]") {
   Frontier frontier;
   frontier.reset(kAmpleMemory);
   frontier.set_margin(1);
-  for (int i = 0; i < 4; ++i) add_estimate(frontier, 1, 10, 4);  // ranks at 10 - 4 / 2
-  add_estimate(frontier, 2, 11, 4);                              // ranks at 11 - 4
+  const int count = GENERATE(4, 50);
+  for (int i = 0; i < count; ++i) add_estimate(frontier, 1, 10, 4);  // ranks at 10 - 4 / 2
+  add_estimate(frontier, 2, 11, 4);                                  // ranks at 11 - 4
   CHECK(frontier.claim_best(7.9F) == 2);
   CHECK_FALSE(frontier.claim_best(7.9F));
   CHECK(frontier.claim_best(8.1F) == 1);

@@ -24,8 +24,8 @@ def test_defaults(db):
 
 def test_agrees_with_queries_from_outside_the_table(db):
     """A poor graph, in which the edges of the sampled row itself would be a great help."""
-    indexed_table(db, gaussian(4000, 16), max_neighbors=20, l_value_ib=10, alpha=1)
-    searches = [nearest(query) for query in gaussian(150, 16, seed=1)]
+    indexed_table(db, gaussian(4000, 24), max_neighbors=20, l_value_ib=10, alpha=1)
+    searches = [nearest(query) for query in gaussian(150, 24, seed=1)]
 
     measured = measure(db, samples=len(searches), l_values=(10, 400))
     assert measured[10] < 0.95 < measured[400]
