@@ -118,8 +118,8 @@ typedef struct CoreQuery
 	uint64_t most_hops;
 
 	/*
-	 * 0, or a row whose node's edges the search must not follow. A stored vector then behaves as a
-	 * query from outside the table, which has no such short cut to its neighbours.
+	 * 0, or a row that the search must neither count nor follow the edges of. A stored vector then
+	 * behaves as a query from outside the table, which has no such short cut to its neighbours.
 	 */
 	CoreRow held_out;
 } CoreQuery;

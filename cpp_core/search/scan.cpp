@@ -245,6 +245,7 @@ void Scan::take_extreme_rows() {
 void Scan::take_rows(Record record, Interval interval) {
   const float bound = to_bound(interval.high);
   record.for_each_row([&](CoreRow row) {
+    if (row == query_.held_out) return;
     pending_.add(interval, row);
     pool_.offer(bound);
   });

@@ -31,7 +31,7 @@ def test_agrees_with_queries_from_outside_the_table(db):
     assert measured[10] < 0.95 < measured[400]
     for l_value, share in measured.items():
         outside = recall(db, searches, {"enable_seqscan": "off", "diskann.l_value_is": l_value})
-        assert share == pytest.approx(outside, abs=0.07)
+        assert share == pytest.approx(outside, abs=0.05)
 
 
 def test_uses_the_named_index_whatever_the_settings(db):
