@@ -53,7 +53,7 @@ SUITES = {
     "steady": Suite(steady.run, rows=100_000),
     "churn": Suite(churn.run, rows=40_000),
     "combining": Suite(combining.run, rows=300_000, engines=on_and_off),
-    "wide": Suite(wide.run, ("fashion",), rows=10_000),
+    "wide": Suite(wide.run, ("tokens",), rows=10_000),
     "prepare-scale": Suite(scale.prepare, engines=ours),
     "scale": Suite(scale.run, engines=ours),
 }
