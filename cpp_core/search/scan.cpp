@@ -12,7 +12,9 @@ constexpr float kStrictCaution = 5;
 
 constexpr uint64_t kLeastHopsBeforePass = 512;
 // A hop costs about as much as this many records of a sequential pass.
-constexpr size_t kRecordsPerHop = 4;
+constexpr size_t kRecordsPerHop = 6;
+// What a deep search takes on all but the easiest data.
+constexpr uint64_t kHopsPerRow = 2;
 
 // What a remote query gets: an exact pass if that takes a few milliseconds, or else a wide search.
 constexpr size_t kMostRecordsForRemotePass = 40'000;
@@ -190,7 +192,7 @@ bool Scan::search_graph() {
   };
   const uint64_t most_hops =
       std::min(std::max(kLeastHopsBeforePass, hops_for_pass()), query_.most_hops);
-  bool worthwhile = query_.expected_rows <= most_hops;
+  bool worthwhile = query_.expected_rows <= most_hops / kHopsPerRow;
   // The reads under way are finished in any case, since their records are claimed.
   while (search_.step(worthwhile ? pool_.bound() : -kInfinity, visit)) {
     worthwhile = worthwhile && search_.steps() < most_hops &&
