@@ -10,6 +10,7 @@ namespace {
 
 constexpr size_t kNodesPerTask = 64;
 constexpr size_t kNodesPerThreadAndBatch = 4096;
+constexpr size_t kPointsAhead = 8;
 // Reading over a gap this short in a file costs less than another call.
 constexpr size_t kLongestGapBytes = size_t{8} << 10;
 constexpr size_t kLongestReadBytes = size_t{256} << 10;
@@ -141,6 +142,8 @@ class SecondPass {
         ++end;
       }
       if (end == first + 1) {
+        const Wanted later = wanted_[std::min(first + kPointsAhead, wanted_.size() - 1)];
+        spool.touch(uint64_t{later.number} * points.stride(), points.stride());
         points.load(spool, base, 1, wanted_[first].position);
       } else {
         const size_t count = wanted_[end - 1].number - base + 1;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/failure.h"
+#include "simd/touch.h"
 
 namespace pgdisk {
 
@@ -71,6 +72,13 @@ void Spool::read(uint64_t offset, void* data, size_t bytes) const {
     offset += part;
     bytes -= part;
   }
+}
+
+void Spool::touch(uint64_t offset, size_t bytes) const {
+  if (is_in_file()) return;
+  const size_t within = offset % kChunkBytes;
+  simd::touch(chunks_[offset / kChunkBytes]->data() + within,
+              std::min(bytes, kChunkBytes - within));
 }
 
 void Spool::discard() {

@@ -54,6 +54,8 @@ class Spool {
     }
   }
   void read(uint64_t offset, void* data, size_t bytes) const;
+  // Draws bytes that will soon be read into the CPU's cache, if they are in memory.
+  void touch(uint64_t offset, size_t bytes) const;
 
   // For a spool that will not grow for a while: gives up its buffer, if it has a file.
   void rest();
