@@ -13,6 +13,8 @@ from cluster import Settings
 
 MIN_QUERIES = 20
 KNOB_PRECISION = 0.05
+PASSES_TO_WARM = 3
+LAST_READS = "SELECT pages_read FROM diskann_last_scan()"
 
 Curve = dict[int, float]  # recall at rising values of an engine's knob
 
@@ -91,16 +93,20 @@ def interpolate(curve: Curve, goal: float, cost: Callable[[int], float]) -> floa
 
 
 def reads_per_query(table: Table, goal: float = 0.95) -> float | None:
-    """The pages that a search of pgdisk's locks, at this recall@10."""
-
-    def reads(knob: int) -> float:
-        with table.connect({table.engine.knob: knob}) as connection:
-            total = 0
-            for statement in (statements := table.statements()[:500]):
+    """The pages that a search of pgdisk's locks, at this recall@10, when none has to be read."""
+    probe, statements = Probe(Truth(table.dataset)), table.statements()
+    curve: Curve = {}
+    reads = {}
+    for knob in table.engine.ladder:
+        settings = {table.engine.knob: knob}
+        for _ in range(PASSES_TO_WARM):
+            curve[knob] = probe.recall(table, settings)
+        with table.connect(settings) as connection:
+            counts = []
+            for statement in statements[: probe.truth.count]:
                 connection.execute(statement)
-                total += connection.execute(
-                    "SELECT pages_read FROM diskann_last_scan()"
-                ).fetchall()[0][0]
-        return total / len(statements)
-
-    return interpolate(Probe(Truth(table.dataset)).curve(table, goal), goal, reads)
+                counts.append(connection.execute(LAST_READS).fetchall()[0][0])
+        reads[knob] = fmean(counts)
+        if curve[knob] >= goal:
+            break
+    return interpolate(curve, goal, reads.__getitem__)

@@ -35,17 +35,19 @@ def build_within(table: Table, megabytes: int) -> tuple[float, float]:
 
 
 def run(trial: Trial) -> None:
-    original = trial.indexed()
-    usual_seconds, usual_reads = original.ensure_index(), reads_per_query(original)
+    """The builds follow one another, since the disk's state sets much of their time."""
+    with trial.loaded().scratch_copy() as table:
+        seconds, peak = build_within(table, BUDGET_MB)
+        reads = reads_per_query(table)
+        usual_seconds, usual_reads = table.build(), reads_per_query(table)
+        serial_seconds = table.build({"max_parallel_maintenance_workers": 0})
+
     trial.record(cost("Ample memory: build, s"), usual_seconds)
     trial.record(cost("Ample memory: reads per query at recall 0.95"), usual_reads)
-    with original.scratch_copy() as table:
-        seconds, peak = build_within(table, BUDGET_MB)
-        reads, name = reads_per_query(table), f"{BUDGET_MB} MB"
-        trial.record(cost(f"{name}: time over that with ample", at_most=2), seconds / usual_seconds)
-        trial.record(cost(f"{name}: private memory, MB", at_most=BUDGET_MB + 32), peak or None)
-        growth = reads and usual_reads and reads / usual_reads
-        trial.record(cost(f"{name}: reads over those with ample", at_most=1.2), growth)
-
-        seconds = table.build({"max_parallel_maintenance_workers": 0})
-        trial.record(gain("Parallel speed over one core's", at_least=1.7), seconds / usual_seconds)
+    name = f"{BUDGET_MB} MB"
+    trial.record(cost(f"{name}: time over that with ample", at_most=2), seconds / usual_seconds)
+    trial.record(cost(f"{name}: private memory, MB", at_most=BUDGET_MB + 32), peak or None)
+    growth = reads and usual_reads and reads / usual_reads
+    trial.record(cost(f"{name}: reads over those with ample", at_most=1.2), growth)
+    speedup = serial_seconds / usual_seconds
+    trial.record(gain("Parallel speed over one core's", at_least=1.7), speedup)

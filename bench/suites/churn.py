@@ -28,6 +28,7 @@ def run(trial: Trial) -> None:
         connection.execute("DELETE FROM items WHERE id = ANY(%s)", [absent.tolist()])
         connection.execute("VACUUM (FULL, ANALYZE) items")
         table.build()
+        table.warm()
         tuned, first_bytes = probe().tune(table), table.index_bytes()
         recalls = {0: probe().recall(table, tuned)}
 
