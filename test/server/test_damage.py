@@ -8,7 +8,7 @@ import pytest
 
 from exact import FORCE_INDEX, assert_sound, fetch, nearest
 from servers import relation_file, start_server
-from tables import copy_rows, indexed_table, stats, verify
+from tables import copy_rows, indexed_table, scalar, stats, verify
 from vectors import clusters, shuffled
 
 PAGE_BYTES = 8192
@@ -130,9 +130,14 @@ def test_random_damage_never_takes_the_session_down(server, connect, db, seed):
         lambda db: copy_rows(db, POINTS[:100] + 0.01, first_id=len(POINTS)),
         lambda db: db.execute("VACUUM items"),
     ]
+    table_file = scalar(db, "SELECT pg_relation_filepath('items')")
     for operation in operations:
-        # Class XX: ours, or the heap's complaint about a damaged TID.
-        with contextlib.suppress(psycopg.InternalError):
-            operation(db)
+        try:
+            # Class XX: ours, or the heap's complaint about a damaged TID.
+            with contextlib.suppress(psycopg.InternalError):
+                operation(db)
+        except psycopg.errors.UndefinedFile as error:
+            # The same complaint, if the TID lies past the table's last segment.
+            assert f'"{table_file}.' in str(error)
     db.execute("REINDEX INDEX ann")
     assert_sound(db, POINTS)
