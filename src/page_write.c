@@ -33,6 +33,8 @@ typedef struct FragmentHeader
 typedef struct PageChange
 {
 	Buffer buffer;
+	const CoreWrite *writes;
+	int write_count;
 	bool was_new;
 	char *fragments;
 	int fragment_bytes;
@@ -99,18 +101,17 @@ put_differences(PageChange *change, const CoreWrite *write)
 	}
 }
 
-/* Applies the writes that are to the change's page. */
 static void
-apply_writes(PageChange *change, const CoreWrite *writes, int count)
+apply_writes(PageChange *change)
 {
 	Page page = BufferGetPage(change->buffer);
 	LocationIndex lower = 0;
 
 	if (change->was_new)
 		PageInit(page, BLCKSZ, 0);
-	for (int i = 0; i < count; i++)
+	for (int i = 0; i < change->write_count; i++)
 	{
-		int end = writes[i].handle == change->buffer ? put_differences(change, &writes[i]) : 0;
+		int end = put_differences(change, &change->writes[i]);
 
 		lower = Max(lower, MAXALIGN(end));
 	}
@@ -137,21 +138,26 @@ log_changes(const PageChange *changes, int count)
 		PageSetLSN(BufferGetPage(changes[i].buffer), lsn);
 }
 
+/* For the first of the writes, and those after it that are to the same page. */
 static PageChange
-prepare_change(Relation index, Buffer buffer, const CoreWrite *writes, int count)
+prepare_change(Relation index, const CoreWrite *writes, int count)
 {
+	Buffer buffer = writes[0].handle;
 	Page page = BufferGetPage(buffer);
 	PageHeader header = (PageHeader) page;
+	PageChange change = {.buffer = buffer, .writes = writes, .was_new = PageIsNew(page)};
 	Size room = sizeof(FragmentHeader) + sizeof(header->pd_lower);
 
-	if (!PageIsNew(page) && (header->pd_upper != BLCKSZ || header->pd_lower < SizeOfPageHeaderData))
+	if (!change.was_new && (header->pd_upper != BLCKSZ || header->pd_lower < SizeOfPageHeaderData))
 		diskann_report_damage(
 			index, psprintf("block %u has a bad page header", BufferGetBlockNumber(buffer)));
 
 	/* A write is split only where that saves more than a header. */
-	for (int i = 0; i < count; i++)
-		room += writes[i].handle == buffer ? sizeof(FragmentHeader) + writes[i].length : 0;
-	return (PageChange) {.buffer = buffer, .was_new = PageIsNew(page), .fragments = palloc(room)};
+	for (; change.write_count < count && writes[change.write_count].handle == buffer;
+		 change.write_count++)
+		room += sizeof(FragmentHeader) + writes[change.write_count].length;
+	change.fragments = palloc(room);
+	return change;
 }
 
 void
@@ -161,15 +167,15 @@ diskann_write_pages(Relation index, const CoreWrite *writes, int count)
 	int page_count = 0;
 	bool is_logged = RelationNeedsWAL(index);
 
-	for (int i = 0; i < count; i++)
+	for (int taken = 0; taken < count; page_count++)
 	{
-		if (i == 0 || writes[i].handle != writes[i - 1].handle)
-			changes[page_count++] = prepare_change(index, writes[i].handle, writes, count);
+		changes[page_count] = prepare_change(index, writes + taken, count - taken);
+		taken += changes[page_count].write_count;
 	}
 
 	START_CRIT_SECTION();
 	for (int i = 0; i < page_count; i++)
-		apply_writes(&changes[i], writes, count);
+		apply_writes(&changes[i]);
 	if (is_logged)
 		log_changes(changes, page_count);
 	END_CRIT_SECTION();
