@@ -49,7 +49,6 @@ void Scan::start(const CoreQuery& query) {
   batch_position_ = 0;
   settled_ = 0;
   remoteness_ = {};
-  is_widened_ = false;
   stop_rule_ = StopRule(query);
   last_returned_ = last_used_ = INT64_MIN;
   remaining_.reset(query.memory_bytes);
@@ -163,7 +162,7 @@ bool Scan::gather_from_graph(size_t count) {
   search_.frontier().set_margin(stop_rule_.margin(settled_, count));
   if (!search_graph()) return leave_graph();
 
-  if (remoteness_.is_remote() && !std::exchange(is_widened_, true)) {
+  if (remoteness_.is_remote() && !stop_rule_.is_widened()) {
     if (index_.meta().live_records <= kMostRecordsForRemotePass) return leave_graph();
     search_.queue_entry_points(kRemoteEntryPoints);
     stop_rule_.widen(kRemotePool);

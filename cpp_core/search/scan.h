@@ -79,7 +79,6 @@ class Scan {
   Stage stage_ = Stage::kDone;
   StopRule stop_rule_;
   Remoteness remoteness_;
-  bool is_widened_ = false;
   uint64_t misses_at_start_ = 0;
   CoreScanCounts counts_{};  // those that no other member keeps
 

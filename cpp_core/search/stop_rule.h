@@ -30,6 +30,7 @@ class StopRule {
   // To be asked when the first batch's search has ended. True if the pool has grown.
   bool grow_if_hard(const PendingRows& found, size_t count);
   void widen(size_t rows) { extra_rows_ += rows; }
+  bool is_widened() const { return extra_rows_ > 0; }
 
  private:
   size_t fixed_pool_ = 0;
