@@ -30,6 +30,7 @@ class Probe:
     truth: Truth
     search: Search = TOP_TEN
     seconds: float = 10
+    passes: int = 1  # for a noted recall; those before the last only bring pages into memory
 
     def recall(self, table: Table, settings: Settings | None = None) -> float:
         deadline = time.monotonic() + self.seconds
@@ -45,10 +46,12 @@ class Probe:
     def noted_recall(self, table: Table, settings: Settings | None, knob: int) -> float:
         """Measured once for each index."""
         settings = {**(settings or {}), table.engine.knob: knob}
-        note = f"recall {self.search} {self.truth.count} {settings} {table.server.buffers}"
+        state = f"{table.server.buffers} {self.passes}"
+        note = f"recall {self.search} {self.truth.count} {settings} {state}"
         recall = table.note(note)
         if recall is None:
-            table.keep_note(note, recall := self.recall(table, settings))
+            *_, recall = (self.recall(table, settings) for _ in range(self.passes))
+            table.keep_note(note, recall)
         return recall
 
     def curve(self, table: Table, goal: float, settings: Settings | None = None) -> Curve:
@@ -94,19 +97,14 @@ def interpolate(curve: Curve, goal: float, cost: Callable[[int], float]) -> floa
 
 def reads_per_query(table: Table, goal: float = 0.95) -> float | None:
     """The pages that a search of pgdisk's locks, at this recall@10, when none has to be read."""
-    probe, statements = Probe(Truth(table.dataset)), table.statements()
-    curve: Curve = {}
-    reads = {}
-    for knob in table.engine.ladder:
-        settings = {table.engine.knob: knob}
-        for _ in range(PASSES_TO_WARM):
-            curve[knob] = probe.recall(table, settings)
-        with table.connect(settings) as connection:
-            counts = []
-            for statement in statements[: probe.truth.count]:
+    probe = Probe(Truth(table.dataset), passes=PASSES_TO_WARM)
+
+    def reads(knob: int) -> float:
+        counts = []
+        with table.connect({table.engine.knob: knob}) as connection:
+            for statement in table.statements()[: probe.truth.count]:
                 connection.execute(statement)
                 counts.append(connection.execute(LAST_READS).fetchall()[0][0])
-        reads[knob] = fmean(counts)
-        if curve[knob] >= goal:
-            break
-    return interpolate(curve, goal, reads.__getitem__)
+        return fmean(counts)
+
+    return interpolate(probe.curve(table, goal), goal, reads)
