@@ -6,7 +6,7 @@ import numpy as np
 
 from bench.loading import FILTER_VALUES, filter_columns
 from bench.pgbench import statements_per_second
-from bench.recall import Probe
+from bench.recall import Probe, RecallNotReached
 from bench.results import cost, gain
 from bench.table import Search, Table
 from bench.trial import Trial
@@ -23,6 +23,16 @@ def speed(table: Table, search: Search, settings: Settings | None = None) -> flo
     return statements_per_second(table, table.statements(search)[:QUERIES], settings, seconds=0.4)
 
 
+def tune(table: Table, probe: Probe) -> Settings:
+    """For the goal, or else for its best recall. The planner may choose any plan."""
+    settings = {**table.engine.filter_settings, "enable_seqscan": "on"}
+    try:
+        return probe.tune(table, settings, GOAL)
+    except RecallNotReached:
+        curve = probe.curve(table, GOAL, settings)
+        return {**settings, table.engine.knob: max(curve, key=curve.__getitem__)}
+
+
 def run(trial: Trial) -> None:
     probes = {}
     for column, values in filter_columns(trial.dataset).items():
@@ -35,9 +45,7 @@ def run(trial: Trial) -> None:
     with trial.indexed().scratch_copy() as table:
         table.run("CREATE INDEX ON items (shuffled); CREATE INDEX ON items (ranked); CHECKPOINT")
         for name, probe in probes.items():
-            # The planner may choose any plan.
-            free = {**trial.engine.filter_settings, "enable_seqscan": "on"}
-            settings = probe.tune(table, free, GOAL)
+            settings = tune(table, probe)
             trial.record(gain(f"{name}: QPS", advantage=3), speed(table, probe.search, settings))
             trial.record(gain(f"{name}: recall", at_least=GOAL), probe.recall(table, settings))
         if trial.engine.is_peer:
