@@ -27,7 +27,7 @@ endif
 include $(ROOT)/scripts/core.mk
 
 names_in = $(sort $(basename $(notdir $(wildcard $(ROOT)/$(1)))))
-SHIM_OBJS := $(patsubst %,src/%.o,$(call names_in,src/*.c))
+SHIM_OBJS := $(patsubst $(ROOT)/%.c,%.o,$(sort $(wildcard $(ROOT)/src/*.c $(ROOT)/src/*/*.c)))
 
 MODULE_big = pgdisk
 OBJS = $(SHIM_OBJS) $(CORE_OBJS)
@@ -38,7 +38,7 @@ REGRESS_OPTS = --inputdir=$(ROOT)
 ISOLATION := $(call names_in,test/isolation/specs/*.spec)
 ISOLATION_OPTS = --inputdir=$(ROOT)/test/isolation
 
-PG_CPPFLAGS := -I$(ROOT)/cpp_core -Istub_include $(call library_cflags,liburing)
+PG_CPPFLAGS := -I$(ROOT)/src -I$(ROOT)/cpp_core -Istub_include $(call library_cflags,liburing)
 PG_CFLAGS = $(WERROR)
 SHLIB_LINK = $(CORE_LIBS) $(call library_libs,liburing) -lstdc++ -lm
 EXTRA_CLEAN = $(OBJS:.o=.d) stub_include

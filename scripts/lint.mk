@@ -3,7 +3,7 @@
 ROOT := $(CURDIR)
 include scripts/core.mk
 
-FILES ?= $(wildcard src/*.[ch] $(foreach folder,cpp_core/* test/core test/fuzz,$(folder)/*.h \
+FILES ?= $(wildcard src/*.c src/*/*.[ch] $(foreach folder,cpp_core/* test/core test/fuzz,$(folder)/*.h \
 	$(folder)/*.cpp) bench/*.py bench/*/*.py scripts/*.py test/server/*.py)
 C_FILES = $(filter src/%.c src/%.h cpp_core/api/%.h,$(FILES))
 CXX_FILES = $(filter-out $(C_FILES),$(filter %.cpp %.h,$(FILES)))
@@ -43,7 +43,7 @@ lint-tidy: server
 	$(SUBMAKE) --keep-going --output-sync -f scripts/tasks.mk $(TIDY_TARGETS)
 
 tidy/%.c:
-	clang-tidy --quiet $*.c -- -fno-caret-diagnostics -Wall -D_GNU_SOURCE -Icpp_core -I$(BUILD)/pg$(PG)/stub_include \
+	clang-tidy --quiet $*.c -- -fno-caret-diagnostics -Wall -D_GNU_SOURCE -Isrc -Icpp_core -I$(BUILD)/pg$(PG)/stub_include \
 		-isystem $(SERVER)/include/server -isystem $(SERVER)/include \
 		$(call library_cflags,liburing)
 

@@ -1,0 +1,80 @@
+/*
+ * Exact distances, from the table.
+ */
+#include "postgres.h"
+
+#include "access/relscan.h"
+#include "access/tableam.h"
+#include "catalog/index.h"
+#include "executor/executor.h"
+
+#include "index_am/exact_distance.h"
+#include "server/row.h"
+
+struct DiskannMeasurer
+{
+	IndexScanDesc scan;
+	IndexInfo *index_info;
+	EState *executor;
+
+	/* The scan's own fetch state belongs to the row that the executor is looking at. */
+	IndexFetchTableData *fetch;
+	TupleTableSlot *slot;
+};
+
+DiskannMeasurer *
+diskann_measurer_create(IndexScanDesc scan)
+{
+	DiskannMeasurer *measurer = palloc(sizeof(DiskannMeasurer));
+
+	measurer->scan = scan;
+	measurer->index_info = BuildIndexInfo(scan->indexRelation);
+	measurer->executor = CreateExecutorState();
+	measurer->fetch = table_index_fetch_begin(scan->heapRelation);
+	measurer->slot = table_slot_create(scan->heapRelation, NULL);
+	GetPerTupleExprContext(measurer->executor)->ecxt_scantuple = measurer->slot;
+	return measurer;
+}
+
+static CoreDistanceKind
+measure_fetched_row(DiskannMeasurer *measurer, const struct varlena *query, double *distance)
+{
+	ScanKey order = &measurer->scan->orderByData[0];
+	Datum vector;
+	bool is_null;
+
+	FormIndexDatum(measurer->index_info, measurer->slot, measurer->executor, &vector, &is_null);
+	if (is_null || query == NULL)
+		return CORE_DISTANCE_NULL;
+	*distance = DatumGetFloat8(
+		FunctionCall2Coll(&order->sk_func, order->sk_collation, vector, PointerGetDatum(query)));
+	return CORE_DISTANCE_VALUE;
+}
+
+CoreDistanceKind
+diskann_measure(DiskannMeasurer *measurer, CoreRow row, const struct varlena *query,
+				double *distance)
+{
+	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(measurer->executor));
+	ItemPointerData tid = diskann_tid_from_row(row);
+	CoreDistanceKind kind = CORE_DISTANCE_ROW_INVISIBLE;
+	bool call_again = false; /* stays false: an MVCC snapshot sees one version of a row */
+
+	if (table_index_fetch_tuple(measurer->fetch, &tid, measurer->scan->xs_snapshot, measurer->slot,
+								&call_again, NULL))
+		kind = measure_fetched_row(measurer, query, distance);
+
+	ExecClearTuple(measurer->slot);
+	table_index_fetch_reset(measurer->fetch);
+	MemoryContextSwitchTo(caller);
+	ResetPerTupleExprContext(measurer->executor);
+	return kind;
+}
+
+void
+diskann_measurer_end(DiskannMeasurer *measurer)
+{
+	ExecDropSingleTupleTableSlot(measurer->slot);
+	table_index_fetch_end(measurer->fetch);
+	FreeExecutorState(measurer->executor);
+}

@@ -1,0 +1,270 @@
+/*
+ * Ordered scans. The core settles the order itself, so the executor never rechecks it.
+ */
+#include "postgres.h"
+
+#include "access/relscan.h"
+#include "access/tableam.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "index_am/callbacks.h"
+#include "index_am/column.h"
+#include "index_am/exact_distance.h"
+#include "index_am/scan_counts.h"
+#include "index_am/scan_order.h"
+#include "pages/guard.h"
+#include "pages/pages.h"
+#include "pages/prefetch.h"
+#include "server/compat.h"
+#include "server/row.h"
+#include "server/settings.h"
+#include "server/sorter.h"
+
+typedef struct DiskannScan
+{
+	IndexScanDesc scan;
+	MemoryContext context; /* owns everything here */
+	DiskannPages pages;
+	CoreScan *core;
+
+	bool started;               /* since the last rescan */
+	struct varlena *query;      /* detoasted, or NULL for SQL's NULL */
+	struct varlena *query_copy; /* the same, if detoasting made a copy */
+	uint64 searches_abandoned;  /* by the core, so far */
+
+	/* Made at first need, which most scans never have. */
+	DiskannMeasurer *measurer;
+	DiskannSorter *sorter;
+} DiskannScan;
+
+/* The core and the sorter may both be full at once. */
+static int
+half_of_work_mem(void)
+{
+	return work_mem / 2;
+}
+
+/* CoreScanHost */
+
+static CoreDistanceKind
+exact_distance(void *context, CoreRow row, double *distance)
+{
+	DiskannScan *state = context;
+
+	/* An index expression may run SQL, and that may call the core. */
+	if (state->scan->indexRelation->rd_index->indkey.values[0] == InvalidAttrNumber)
+		diskann_finish_reads();
+
+	if (state->measurer == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(state->context);
+
+		state->measurer = diskann_measurer_create(state->scan);
+		MemoryContextSwitchTo(caller);
+	}
+	return diskann_measure(state->measurer, row, state->query, distance);
+}
+
+static void
+prefetch_rows(void *context, const CoreRow *rows, int count)
+{
+	Relation table = ((DiskannScan *) context)->scan->heapRelation;
+
+	/* In other kinds of table, a TID need not name a block. */
+	if (table->rd_tableam != GetHeapamTableAmRoutine())
+		return;
+	for (int i = 0; i < count; i++)
+	{
+		ItemPointerData tid = diskann_tid_from_row(rows[i]);
+
+		PrefetchBuffer(table, MAIN_FORKNUM, ItemPointerGetBlockNumber(&tid));
+	}
+}
+
+static void
+sort_begin(void *context)
+{
+	DiskannScan *state = context;
+	MemoryContext caller = MemoryContextSwitchTo(state->context);
+
+	if (state->sorter == NULL)
+		state->sorter = diskann_sorter_create(half_of_work_mem());
+	else
+		diskann_sorter_reset(state->sorter);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+sort_put(void *context, const int64 *keys, const uint64 *values, int count)
+{
+	for (int i = 0; i < count; i++)
+		diskann_sorter_put(((DiskannScan *) context)->sorter, keys[i], values[i]);
+}
+
+static void
+sort_finish(void *context)
+{
+	diskann_sorter_finish(((DiskannScan *) context)->sorter);
+}
+
+static bool
+sort_next(void *context, int64 *key, uint64 *value)
+{
+	return diskann_sorter_next(((DiskannScan *) context)->sorter, key, value);
+}
+
+/* The access method's callbacks */
+
+static void
+free_core_scan(void *state)
+{
+	core_scan_free(((DiskannScan *) state)->core);
+}
+
+IndexScanDesc
+diskann_begin_scan(Relation index, int key_count, int order_count)
+{
+	IndexScanDesc scan = RelationGetIndexScan(index, key_count, order_count);
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "diskann scan", ALLOCSET_SMALL_SIZES);
+	DiskannScan *state = MemoryContextAllocZero(context, sizeof(DiskannScan));
+	CoreScanHost host = {
+		.context = state,
+		.exact_distance = exact_distance,
+		.prefetch_rows = prefetch_rows,
+		.sort_begin = sort_begin,
+		.sort_put = sort_put,
+		.sort_finish = sort_finish,
+		.sort_next = sort_next,
+	};
+
+	scan->opaque = state;
+	scan->xs_recheck = scan->xs_recheckorderby = false;
+	scan->xs_orderbyvals = NULL;
+	scan->xs_orderbynulls = NULL;
+
+	state->scan = scan;
+	state->context = context;
+	diskann_init_pages(&state->pages, index, NULL);
+	diskann_free_with_context(context, free_core_scan, state);
+	diskann_check_core(index, core_scan_create(&state->pages.core, &host, &state->core));
+	return scan;
+}
+
+void
+diskann_rescan(IndexScanDesc scan, ScanKey keys, int key_count, ScanKey orders, int order_count)
+{
+	if (orders != NULL && scan->numberOfOrderBys > 0)
+		memmove(scan->orderByData, orders, scan->numberOfOrderBys * sizeof(ScanKeyData));
+	((DiskannScan *) scan->opaque)->started = false;
+}
+
+static void
+check_scan_is_supported(IndexScanDesc scan)
+{
+	if (scan->numberOfOrderBys != 1)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("index \"%s\" can only be scanned in order of one distance",
+					   RelationGetRelationName(scan->indexRelation)),
+				errhint("Let the planner choose another plan, with enable_seqscan = on."));
+
+	/* We hold no pins, so VACUUM may recycle a TID that we return. MVCC hides the new row. */
+	if (!IsMVCCSnapshot(scan->xs_snapshot))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("index \"%s\" can only be scanned with an MVCC snapshot",
+					   RelationGetRelationName(scan->indexRelation)));
+}
+
+/* Detoasts the query once, rather than in each call of the operator. */
+static void
+take_query(DiskannScan *state, ScanKey order)
+{
+	MemoryContext caller;
+
+	if (state->query_copy != NULL)
+		pfree(state->query_copy);
+	state->query = state->query_copy = NULL;
+	if (order->sk_flags & SK_ISNULL)
+		return;
+
+	caller = MemoryContextSwitchTo(state->context);
+	state->query = PG_DETOAST_DATUM(order->sk_argument);
+	MemoryContextSwitchTo(caller);
+	if (PointerGetDatum(state->query) != order->sk_argument)
+		state->query_copy = state->query;
+}
+
+static void
+start_search(DiskannScan *state)
+{
+	IndexScanDesc scan = state->scan;
+	Relation index = scan->indexRelation;
+	DiskannColumn column = diskann_index_column(index);
+	CoreQuery query = {
+		.pool = diskann_l_value_is,
+		.beam_width = diskann_beam_width,
+		.held_out = diskann_held_out_row,
+		.memory_bytes = (size_t) half_of_work_mem() * 1024,
+	};
+
+	check_scan_is_supported(scan);
+	take_query(state, &scan->orderByData[0]);
+	if (state->query != NULL)
+		query.vector = diskann_query_elements(index, &column, state->query);
+	diskann_scan_demand(scan, &query.order, &query.expected_rows);
+	query.most_hops = diskann_scan_hop_budget(scan);
+	query.resume =
+		diskann_iterative_search != DISKANN_ITERATIVE_OFF || query.order == CORE_ORDER_EXACT;
+
+	compat_count_index_search(scan);
+	diskann_check_core(index, core_scan_start(state->core, &query));
+	state->started = true;
+}
+
+bool
+diskann_get_tuple(IndexScanDesc scan, ScanDirection direction)
+{
+	DiskannScan *state = scan->opaque;
+	bool previous_used;
+	CoreRow row;
+
+	Assert(ScanDirectionIsForward(direction));
+	if (!state->started)
+		start_search(state);
+	if (diskann_scan_abandoned(scan))
+		return false;
+
+	previous_used = diskann_previous_row_used(scan);
+	diskann_check_core(scan->indexRelation, core_scan_next(state->core, previous_used, &row));
+	diskann_last_scan_counts = diskann_scan_counts(scan);
+	if (diskann_last_scan_counts.searches_abandoned > state->searches_abandoned)
+	{
+		state->searches_abandoned = diskann_last_scan_counts.searches_abandoned;
+		diskann_abandon_scan(scan);
+	}
+	if (row == 0)
+		return false;
+	scan->xs_heaptid = diskann_tid_from_row(row);
+	return true;
+}
+
+CoreScanCounts
+diskann_scan_counts(IndexScanDesc scan)
+{
+	return core_scan_counts(((DiskannScan *) scan->opaque)->core);
+}
+
+void
+diskann_end_scan(IndexScanDesc scan)
+{
+	DiskannScan *state = scan->opaque;
+
+	if (state->measurer != NULL)
+		diskann_measurer_end(state->measurer);
+	if (state->sorter != NULL)
+		diskann_sorter_end(state->sorter);
+	MemoryContextDelete(state->context);
+	scan->opaque = NULL;
+}

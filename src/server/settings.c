@@ -1,0 +1,62 @@
+/*
+ * The diskann.* settings.
+ */
+#include "postgres.h"
+
+#include "utils/guc.h"
+
+#include "api/core.h"
+#include "server/settings.h"
+
+#define DEFAULT_BEAM_WIDTH 8
+
+int diskann_l_value_is = 0;
+int diskann_beam_width = DEFAULT_BEAM_WIDTH;
+int diskann_iterative_search = DISKANN_ITERATIVE_RELAXED;
+int diskann_io_method = DISKANN_IO_AUTO;
+
+static const struct config_enum_entry iterative_searches[] = {
+	{"relaxed_order", DISKANN_ITERATIVE_RELAXED, false},
+	{"strict_order", DISKANN_ITERATIVE_STRICT, false},
+	{"off", DISKANN_ITERATIVE_OFF, false},
+	{NULL, 0, false},
+};
+
+static const struct config_enum_entry io_methods[] = {
+	{"auto", DISKANN_IO_AUTO, false},
+	{"aio", DISKANN_IO_AIO, false},
+	{"io_uring", DISKANN_IO_URING, false},
+	{"fadvise", DISKANN_IO_FADVISE, false},
+	{NULL, 0, false},
+};
+
+static bool
+check_l_value_is(int *value, void **extra, GucSource source)
+{
+	if (*value == 0 || *value >= DISKANN_MIN_L_VALUE_IS)
+		return true;
+	GUC_check_errhint("Use a value from %d to %d, or 0 to let each search decide.",
+					  DISKANN_MIN_L_VALUE_IS, DISKANN_MAX_L_VALUE_IS);
+	return false;
+}
+
+void
+diskann_define_settings(void)
+{
+	DefineCustomIntVariable("diskann.l_value_is", "Sets the number of candidates a search keeps.",
+							"0 lets each search decide from the distances it meets.",
+							&diskann_l_value_is, 0, 0, DISKANN_MAX_L_VALUE_IS, PGC_USERSET,
+							GUC_EXPLAIN, check_l_value_is, NULL, NULL);
+	DefineCustomIntVariable("diskann.beam_width", "Sets how many reads a search may overlap.", NULL,
+							&diskann_beam_width, DEFAULT_BEAM_WIDTH, 1, CORE_MAX_BEAM_WIDTH,
+							PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
+	DefineCustomEnumVariable(
+		"diskann.iterative_search", "Sets whether a scan searches on when it needs more rows.",
+		"Results are sorted under both relaxed_order and strict_order.", &diskann_iterative_search,
+		DISKANN_ITERATIVE_RELAXED, iterative_searches, PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
+	DefineCustomEnumVariable("diskann.io_method",
+							 "Selects how reads of index pages are overlapped.", NULL,
+							 &diskann_io_method, DISKANN_IO_AUTO, io_methods, PGC_USERSET,
+							 GUC_EXPLAIN, NULL, NULL, NULL);
+	MarkGUCPrefixReserved("diskann");
+}

@@ -1,0 +1,32 @@
+/*
+ * The diskann.* settings.
+ */
+#ifndef PGDISK_SETTINGS_H
+#define PGDISK_SETTINGS_H
+
+typedef enum DiskannIterativeSearch
+{
+	DISKANN_ITERATIVE_RELAXED,
+	DISKANN_ITERATIVE_STRICT,
+	DISKANN_ITERATIVE_OFF
+} DiskannIterativeSearch;
+
+typedef enum DiskannIoMethod
+{
+	DISKANN_IO_AUTO,
+	DISKANN_IO_AIO,
+	DISKANN_IO_URING,
+	DISKANN_IO_FADVISE
+} DiskannIoMethod;
+
+#define DISKANN_MIN_L_VALUE_IS 10
+#define DISKANN_MAX_L_VALUE_IS 10000
+
+extern int diskann_l_value_is; /* 0: automatic */
+extern int diskann_beam_width;
+extern int diskann_iterative_search; /* a DiskannIterativeSearch */
+extern int diskann_io_method;        /* a DiskannIoMethod */
+
+extern void diskann_define_settings(void);
+
+#endif
