@@ -1,5 +1,5 @@
 /*
- * The core's whole interface to C.
+ * The core's entry points from C. The types that they take are in types/.
  *
  * No exception leaves these functions and no server error passes through them. One that returns
  * false has failed, and core_last_error says why; its object may then only be freed. The free
@@ -8,14 +8,13 @@
 #ifndef PGDISK_CORE_H
 #define PGDISK_CORE_H
 
-#include "api/core_host.h"
+#include "types/core_host.h"
+#include "types/core_types.h"
 
 #ifdef __cplusplus
 extern "C"
 {
 #endif
-
-#define CORE_MAX_DIMENSIONS 16000
 
 typedef enum CoreErrorKind
 {
@@ -33,46 +32,6 @@ typedef struct CoreError
 } CoreError;
 
 const CoreError *core_last_error(void);
-
-/* Parameters */
-
-typedef enum CoreMetric
-{
-	CORE_METRIC_L2 = 1,
-	CORE_METRIC_COSINE = 2,
-	CORE_METRIC_INNER_PRODUCT = 3
-} CoreMetric;
-
-/* Every `vector` argument below is an array of this type, or NULL for SQL's NULL. */
-typedef enum CoreElement
-{
-	CORE_ELEMENT_FLOAT32 = 1,
-	CORE_ELEMENT_FLOAT16 = 2
-} CoreElement;
-
-typedef struct CoreOptions
-{
-	CoreMetric metric;
-	CoreElement element;
-	int dimensions;
-	int max_neighbors;
-	int build_pool; /* l_value_ib */
-	double alpha;
-	bool train_codebook;
-	int max_chunks;       /* 0: automatic */
-	int training_samples; /* 0: automatic */
-	bool update_combining;
-} CoreOptions;
-
-/* What the options come to, once a record has to fit a page. */
-typedef struct CoreShape
-{
-	int max_neighbors;
-	int chunks;
-	int vector_bits;
-	int slots_per_page;
-	bool update_combining;
-} CoreShape;
 
 CoreShape core_shape(const CoreOptions *options);
 
@@ -97,45 +56,6 @@ void core_inserter_free(CoreInserter *inserter);
 
 /* Scan. One scan serves any number of queries, and holds no page between calls. */
 
-typedef enum CoreOrder
-{
-	CORE_ORDER_EXACT,   /* every row, sorted */
-	CORE_ORDER_STRICT,  /* sorted; a row found after a farther one was used is dropped */
-	CORE_ORDER_RELAXED, /* every row, nearly sorted: the caller sorts the rows it keeps */
-} CoreOrder;
-
-typedef struct CoreQuery
-{
-	const void *vector;
-	CoreOrder order;
-	uint64_t expected_rows; /* a hint; 0 if unknown */
-	int pool;               /* l_value_is; 0 stops by distance */
-	int beam_width;
-	bool resume; /* false ends the scan with the rows of its first search */
-	size_t memory_bytes;
-
-	/* If not 0, a search that would cost more hops than this ends, and counts as abandoned. */
-	uint64_t most_hops;
-
-	/*
-	 * 0, or a row that the search must neither count nor follow the edges of. A stored vector then
-	 * behaves as a query from outside the table, which has no such short cut to its neighbours.
-	 */
-	CoreRow held_out;
-} CoreQuery;
-
-/* Totals over the life of a scan. */
-typedef struct CoreScanCounts
-{
-	uint64_t hops;         /* records expanded by graph search */
-	uint64_t pages_read;   /* index pages locked */
-	uint64_t pages_missed; /* those that prefetch had to start reading */
-	uint64_t rechecks;     /* calls of exact_distance */
-	uint64_t sequential_passes;
-	uint64_t rows_dropped; /* found too late for strict order */
-	uint64_t searches_abandoned;
-} CoreScanCounts;
-
 typedef struct CoreScan CoreScan;
 
 bool core_scan_create(const CorePages *pages, const CoreScanHost *host, CoreScan **scan);
@@ -151,13 +71,6 @@ void core_scan_free(CoreScan *scan);
 
 /* Vacuum. The host runs one at a time on an index. */
 
-typedef struct CoreVacuumCounts
-{
-	uint64_t rows;         /* left in the index */
-	uint64_t rows_removed; /* by this call */
-	uint64_t empty_pages;
-} CoreVacuumCounts;
-
 /* Shows the visitor every stored row, forgets the dead ones and notes every page's room. */
 bool core_remove_rows(const CorePages *pages, const CoreRowVisitor *visitor,
 					  CoreVacuumCounts *counts);
@@ -170,19 +83,6 @@ bool core_consolidate(const CorePages *pages, size_t memory_bytes, CoreVacuumCou
 					  bool *examined);
 
 /* Inspection */
-
-typedef struct CoreStats
-{
-	int format_version;
-	CoreOptions options; /* as stored; train_codebook says whether it was trained */
-	CoreShape shape;
-	uint64_t rows;
-	uint64_t rows_outside_graph; /* NULLs, zero vectors and extreme magnitudes */
-	uint64_t nodes;
-	uint64_t tombstones;
-	uint64_t free_slots;
-	uint64_t edges; /* of live nodes */
-} CoreStats;
 
 bool core_stats(const CorePages *pages, CoreStats *stats);
 

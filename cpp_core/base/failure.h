@@ -5,7 +5,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "api/core_host.h"
+#include "types/core_host.h"
 
 namespace pgdisk {
 

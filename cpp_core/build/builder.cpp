@@ -144,7 +144,7 @@ void Builder::write_longest_hub(const Clusters& clusters, Numbering numbering, P
   const Shape& shape = shop_.shape();
   LongestVectors longest(shape);
   Points points(shape);
-  for (size_t first = 0; shape.is_inner_product() && first < clusters.node_count;
+  for (size_t first = 0; shape.metric.favors_long_vectors() && first < clusters.node_count;
        first += points.size()) {
     shop_.yield();
     points.resize(std::min(kPointsPerRead, clusters.node_count - first));

@@ -9,7 +9,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "api/core_host.h"
+#include "types/core_host.h"
 
 namespace pgdisk {
 

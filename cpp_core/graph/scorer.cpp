@@ -30,7 +30,7 @@ void Scorer::aim_at_point(const Codec& codec, const float* point) {
 
 void Scorer::aim_at_query(const Codec& codec, const float* point) {
   aim_at_point(codec, point);
-  by_inner_product_ = codec.shape().is_inner_product();
+  by_inner_product_ = codec.shape().metric.scores_by_inner_product();
 }
 
 // After the rotation, a rounding error points in a random direction. So it adds its own square to
@@ -45,7 +45,7 @@ Score Scorer::score(Record record) {
   float deviation = 2 * std::sqrt(squared_difference_) * (error + blur) * per_dimension_ +
                     blur * blur +
                     squared_difference_ * (kSumError + codec_->space().projection_error());
-  if (codec_->space().metric() == CORE_METRIC_COSINE) deviation += kSumError;
+  if (codec_->shape().metric.rounds_near_one()) deviation += kSumError;
   // Among points closer than their rounding, edges measure the rounding and nothing else.
   rounding_ = deviation + error * error;
   return {value_, deviation};

@@ -34,7 +34,8 @@ class Scorer {
   // Scores are those of the index's metric: squared distances, or negated inner products.
   void aim_at_query(const Codec& codec, const float* point);
 
-  bool is_by_inner_product() const { return by_inner_product_; }
+  // Whether the best scores may be those of the longest vectors, wherever these lie.
+  bool favors_long_vectors() const { return by_inner_product_; }
 
   // The record must have a vector.
   Score score(Record record);

@@ -7,7 +7,7 @@ CoreStats collect_stats(Index& index) {
   CoreStats stats{};
   stats.format_version = static_cast<int>(meta.version);
   stats.shape = meta.shape.summary();
-  stats.options = {.metric = static_cast<CoreMetric>(meta.shape.metric),
+  stats.options = {.metric = meta.shape.metric.code(),
                    .element = static_cast<CoreElement>(meta.shape.element),
                    .dimensions = meta.shape.source_dims,
                    .max_neighbors = meta.shape.max_degree,

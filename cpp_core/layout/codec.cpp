@@ -23,8 +23,7 @@ Codec::Codec(const Shape& shape) : Codec(shape, Codebook::untrained(shape.codebo
 
 Codec::Codec(const Shape& shape, Codebook codebook)
     : shape_(shape),
-      space_(static_cast<CoreMetric>(shape.metric), static_cast<CoreElement>(shape.element),
-             shape.source_dims),
+      space_(shape.metric, static_cast<CoreElement>(shape.element), shape.source_dims),
       codebook_(std::move(codebook)),
       centre_(shape.dims) {}
 

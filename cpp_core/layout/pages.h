@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "api/core_host.h"
 #include "base/failure.h"
+#include "types/core_host.h"
 
 namespace pgdisk {
 

@@ -188,7 +188,7 @@ class MutableRecord : public Record {
     auto* at = const_cast<uint8_t*>(edge(i));
     store_unaligned(to, at);
     store_unaligned(to_bfloat(length), at + 4);
-    if (shape().is_inner_product()) {
+    if (shape().metric.needs_norm_ratios()) {
       const float own = std::max(header().squared_norm, std::numeric_limits<float>::min());
       const float ratio = std::clamp(target_squared_norm / own, 1e-30F, 1e30F);
       store_unaligned(to_bfloat(ratio >= 1 ? ratio - 1 : 1 - 1 / ratio), at + 6);

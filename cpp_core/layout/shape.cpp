@@ -70,7 +70,7 @@ Shape Shape::choose(const CoreOptions& options) {
 }
 
 bool Shape::is_sound() const {
-  const bool known_types = metric >= CORE_METRIC_L2 && metric <= CORE_METRIC_INNER_PRODUCT &&
+  const bool known_types = metric.is_known() &&
                            (element == CORE_ELEMENT_FLOAT32 || element == CORE_ELEMENT_FLOAT16) &&
                            (vector_bits == 8 || vector_bits == 16 || vector_bits == 32);
   const bool vector_fits = source_dims >= 1 && source_dims <= CORE_MAX_DIMENSIONS &&

@@ -4,8 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "api/core.h"
 #include "quantize/codebook.h"
+#include "quantize/metric.h"
+#include "types/core_types.h"
 
 namespace pgdisk {
 
@@ -21,7 +22,7 @@ inline constexpr size_t kRowBytes = 6;
 inline constexpr size_t kRowsInNode = 2;
 
 struct Shape {
-  uint16_t metric;
+  Metric metric;
   uint16_t element;
   uint16_t source_dims;
   uint16_t dims;
@@ -37,7 +38,6 @@ struct Shape {
   CoreShape summary() const;
   bool operator==(const Shape&) const = default;
 
-  bool is_inner_product() const { return metric == CORE_METRIC_INNER_PRODUCT; }
   Codebook::Shape codebook() const { return {dims, chunks, chunk_dims}; }
   size_t slots_per_page() const { return kPageBodyBytes / slot_bytes; }
 
@@ -47,7 +47,7 @@ struct Shape {
   size_t rows_in_list() const { return (slot_bytes - rows_offset()) / kRowBytes; }
 
   // An edge: target, length, the target's relative norm (inner product only), code.
-  size_t code_offset() const { return is_inner_product() ? 8 : 6; }
+  size_t code_offset() const { return metric.needs_norm_ratios() ? 8 : 6; }
   size_t edge_bytes() const { return code_offset() + chunks / 2; }
   size_t record_bytes() const { return edges_offset() + max_degree * edge_bytes(); }
 };

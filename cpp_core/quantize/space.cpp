@@ -24,7 +24,7 @@ size_t Space::dims_for(size_t source_dims) {
   return std::min(kMaxDims, round_up(source_dims, simd::kDimensionUnit));
 }
 
-Space::Space(CoreMetric metric, CoreElement element, size_t source_dims)
+Space::Space(Metric metric, CoreElement element, size_t source_dims)
     : metric_(metric),
       element_(element),
       source_dims_(source_dims),
@@ -65,12 +65,10 @@ Placement Space::map(const void* vector, Role role, simd::Aligned<float>& point)
     if (std::any_of(values, values + source_dims_, [](float x) { return x != 0; })) {
       return Placement::kExtreme;
     }
-    return metric_ == CORE_METRIC_L2 ? Placement::kInGraph : Placement::kZero;
+    return metric_.places_zero_in_graph() ? Placement::kInGraph : Placement::kZero;
   }
 
-  float factor = 1;
-  if (metric_ == CORE_METRIC_COSINE) factor = 1 / std::sqrt(squared_norm);
-  if (metric_ == CORE_METRIC_INNER_PRODUCT && role == Role::kRow) factor = 1 / squared_norm;
+  const float factor = metric_.scale_for(squared_norm, role);
   for (size_t i = 0; i < padded_dims_; ++i) values[i] *= factor;
   for (size_t round = 0; round < kRounds; ++round) {
     simd::mix(values, &signs_[round * padded_dims_], padded_dims_, stages_, values + padded_dims_);

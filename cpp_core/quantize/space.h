@@ -1,14 +1,13 @@
 // The space that the graph lives in, where every metric becomes Euclidean distance.
 //
-// Cosine takes unit vectors. Inner product takes x / |x|^2: that inversion turns the half-space
-// <q, x> >= t into a ball, so the best rows are neighbours in the graph whatever their norms.
-// A fixed rotation follows, which spreads every vector evenly over the dimensions.
+// The metric scales each vector. A fixed rotation follows, which spreads every vector evenly over
+// the dimensions.
 #pragma once
 
 #include <cstdint>
 #include <vector>
 
-#include "api/core.h"
+#include "quantize/metric.h"
 #include "simd/aligned.h"
 
 namespace pgdisk {
@@ -20,17 +19,14 @@ enum class Placement : uint8_t {
   kNull,
 };
 
-enum class Role : uint8_t { kRow, kQuery };
-
 class Space {
  public:
   // Longer vectors are projected onto this many dimensions, so that a record fits a page.
   static constexpr size_t kMaxDims = 4096;
   static size_t dims_for(size_t source_dims);
 
-  Space(CoreMetric metric, CoreElement element, size_t source_dims);
+  Space(Metric metric, CoreElement element, size_t source_dims);
 
-  CoreMetric metric() const { return metric_; }
   size_t dims() const { return dims_; }
   size_t source_bytes() const;
 
@@ -41,7 +37,7 @@ class Space {
   Placement map(const void* vector, Role role, simd::Aligned<float>& point) const;
 
  private:
-  CoreMetric metric_;
+  Metric metric_;
   CoreElement element_;
   size_t source_dims_;
   size_t padded_dims_;

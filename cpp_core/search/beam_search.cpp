@@ -18,16 +18,6 @@ constexpr float kMateReach = 0.3F;
 
 }  // namespace
 
-void Pool::offer(float score) {
-  if (!(score < bound())) return;
-  if (heap_.size() == size_) {
-    std::ranges::pop_heap(heap_);
-    heap_.pop_back();
-  }
-  heap_.push_back(score);
-  std::ranges::push_heap(heap_);
-}
-
 BeamSearch::BeamSearch(RecordStore& store, Scorer& scorer) : store_(store), scorer_(scorer) {}
 
 void BeamSearch::start(const Settings& settings) {
@@ -63,7 +53,7 @@ void BeamSearch::queue_entry_points(size_t count) {
   for (const Ranked entry : entries_) {
     if (entry.bits() != INT64_MAX) frontier_.add(entry);
   }
-  if (scorer_.is_by_inner_product()) {
+  if (scorer_.favors_long_vectors()) {
     // These have no other parent to give a second estimate.
     constexpr float kMargin = 3;
     rank_entries(store_.read(kLongestHub).record, kMargin,

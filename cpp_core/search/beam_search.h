@@ -8,23 +8,9 @@
 #include "graph/scorer.h"
 #include "layout/record_store.h"
 #include "search/frontier.h"
+#include "search/pool.h"
 
 namespace pgdisk {
-
-// The worst of the `size` best scores so far: a candidate beyond it is not worth a read.
-class Pool {
- public:
-  void reset(size_t size) {
-    size_ = size;
-    heap_.clear();
-  }
-  float bound() const { return heap_.size() < size_ ? kInfinity : heap_.front(); }
-  void offer(float score);
-
- private:
-  size_t size_ = 1;
-  std::vector<float> heap_;
-};
 
 class BeamSearch {
  public:

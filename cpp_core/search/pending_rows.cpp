@@ -35,10 +35,7 @@ bool PendingRows::exact_key(CoreRow row, Key* key) {
   CoreDistanceKind kind{};
   call_host(guard_, [&] { kind = host_.exact_distance(host_.context, row, &distance); });
   ++rechecks_;
-  // Scores are squared distances between points, and cosine's points are unit vectors.
-  if (metric_ == CORE_METRIC_L2) distance *= distance;
-  if (metric_ == CORE_METRIC_COSINE) distance *= 2;
-  *key = kind == CORE_DISTANCE_NULL ? kNullKey : to_key(distance);
+  *key = kind == CORE_DISTANCE_NULL ? kNullKey : to_key(metric_.score_of(distance));
   return kind != CORE_DISTANCE_ROW_INVISIBLE;
 }
 

@@ -9,7 +9,7 @@
 #include <span>
 #include <vector>
 
-#include "api/core.h"
+#include "quantize/metric.h"
 
 namespace pgdisk {
 
@@ -33,7 +33,7 @@ struct PendingRow : Interval {
 
 class PendingRows {
  public:
-  PendingRows(const CoreScanHost& host, CoreGuard guard, CoreMetric metric)
+  PendingRows(const CoreScanHost& host, CoreGuard guard, Metric metric)
       : host_(host), guard_(guard), metric_(metric) {}
 
   // In order of arrival, until they are sorted.
@@ -68,7 +68,7 @@ class PendingRows {
 
   CoreScanHost host_;
   CoreGuard guard_;
-  CoreMetric metric_;
+  Metric metric_;
   std::vector<PendingRow> rows_;
   uint64_t rechecks_ = 0;
 };

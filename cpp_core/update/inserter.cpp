@@ -207,7 +207,7 @@ void Inserter::add_back_edges() {
 
 void Inserter::offer_as_longest() {
   const Record node = image_.record();
-  if (!index_.shape().is_inner_product() ||
+  if (!index_.shape().metric.favors_long_vectors() ||
       !LongestVectors::is_wanted(index_.store().read(kLongestHub).record, node)) {
     return;
   }

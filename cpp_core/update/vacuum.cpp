@@ -137,14 +137,15 @@ CoreVacuumCounts consolidate(Index& index, size_t memory_bytes) {
   LongestVectors longest(index.shape());
   Sweep(store).for_each([&](Record record) {
     if (record.is_dead()) dead.add(record.id());
-    if (record.is_live_node() && index.shape().is_inner_product()) longest.consider(record);
+    if (record.is_live_node() && index.shape().metric.favors_long_vectors())
+      longest.consider(record);
   });
   store.edit(kLongestHub, [&](MutableRecord hub) {
     for (size_t i = hub.degree(); i-- > 0;) {
       if (dead.may_contain(hub.target(i))) hub.remove_edge(i);
     }
     longest.offer_to(index.codec(), hub);
-    return index.shape().is_inner_product();
+    return index.shape().metric.favors_long_vectors();
   });
 
   Repair repair(index, dead);

@@ -3,8 +3,8 @@
 
 #include <cstddef>
 
-#include "api/core.h"
 #include "layout/index.h"
+#include "types/core_types.h"
 
 namespace pgdisk {
 

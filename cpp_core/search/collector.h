@@ -1,0 +1,49 @@
+// Takes in the rows that sources find, and tells them how near a row must be to matter.
+#pragma once
+
+#include <span>
+
+#include "graph/scorer.h"
+#include "search/pending_rows.h"
+#include "search/pool.h"
+
+namespace pgdisk {
+
+class Collector {
+ public:
+  Collector(PendingRows& pending, Scorer& scorer) : pending_(pending), scorer_(scorer) {}
+
+  void start(const CoreQuery& query, size_t memory_bytes);
+
+  // From here on, bound() is the worst score of the `size` best rows that wait to be returned.
+  void set_pool_size(size_t size);
+  float bound() const { return pool_.bound(); }
+
+  // No row may be added twice.
+  void add(CoreRow row, Interval interval);
+  void add_rows(Record record, Interval interval);
+
+  // A source must then stop as soon as it can. The scan goes on with the host's sorter.
+  bool is_full() const { return pending_.rows().size() > most_rows_; }
+  // In order of arrival, until the first batch is sorted.
+  std::span<const PendingRow> rows() const { return pending_.rows(); }
+
+  // How many deviations an interval spans each way.
+  float caution() const;
+  // Where the scores of a record's rows lie. The second form scores the record itself.
+  Interval interval_of(Record record, Score score) const;
+  Interval interval_of(Record record);
+
+  // The score at which the next list of a record's further rows is needed.
+  float rank_of_next_list(Record record, Interval interval) const;
+
+ private:
+  PendingRows& pending_;
+  Scorer& scorer_;
+  Pool pool_;
+  CoreOrder order_ = CORE_ORDER_EXACT;
+  CoreRow held_out_ = 0;
+  size_t most_rows_ = 0;
+};
+
+}  // namespace pgdisk

@@ -1,0 +1,99 @@
+#include "search/effort_policy.h"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+namespace pgdisk {
+namespace {
+
+// In standard errors of an estimate. The more nodes lie near the bound, the more a margin lets in,
+// so hard queries get more work than easy ones.
+constexpr float kAutomaticMargin = 1.1F;
+constexpr float kFixedPoolMargin = 0.6F;
+
+// The rows at risk are those near the boundary, and their share falls as the depth grows.
+constexpr float kMarginExponent = -0.25F;
+constexpr float kLeastDepthForMargin = 0.2F;
+constexpr float kLookAheadExponent = 2.0F / 3;
+
+constexpr float kEffortGrowth = 2.2F;
+
+constexpr uint64_t kLeastHopsBeforePass = 512;
+// A hop costs about as much as this many records of a sequential pass.
+constexpr size_t kRecordsPerHop = 6;
+// What a deep search takes on all but the easiest data.
+constexpr uint64_t kHopsPerRow = 2;
+
+// What a remote query gets: an exact pass if that takes a few milliseconds, or else a wide search.
+constexpr size_t kMostRecordsForRemotePass = 40'000;
+constexpr size_t kRemotePool = 200;
+
+float relative_depth(Batch batch) {
+  return static_cast<float>(batch.settled + batch.count) / kUsualRowCount;
+}
+
+// On easy data, rows turn up nearly in order. On hard data good ones still do as the search ends.
+bool has_late_arrivals(std::span<const PendingRow> arrivals, size_t count) {
+  constexpr size_t kRowsPerLateOne = 12;
+  const size_t first_late = std::max(arrivals.size() * 3 / 5, count * 6 / 5);
+  if (first_late >= arrivals.size()) return false;
+
+  std::vector<Key> keys(arrivals.size());
+  std::ranges::transform(arrivals, keys.begin(), &PendingRow::high);
+  std::ranges::nth_element(keys, keys.begin() + static_cast<ptrdiff_t>(count));
+  const auto is_among_nearest = [&](const PendingRow& row) { return row.high < keys[count]; };
+  const size_t late = std::ranges::count_if(arrivals.subspan(first_late), is_among_nearest);
+  return late > count / kRowsPerLateOne;
+}
+
+}  // namespace
+
+EffortPolicy::EffortPolicy(const CoreQuery& query, const Metapage& meta)
+    : metric_(meta.shape.metric),
+      records_(meta.live_records),
+      expected_rows_(query.expected_rows),
+      allowed_hops_(query.most_hops == 0 ? UINT64_MAX : query.most_hops),
+      fixed_pool_(query.pool),
+      is_strict_(query.order == CORE_ORDER_STRICT) {}
+
+size_t EffortPolicy::pool_size(Batch batch) const {
+  const auto [settled, count] = batch;
+  if (!is_automatic()) return settled == 0 ? std::max(count, fixed_pool_) : count + fixed_pool_;
+  const float depth = std::max(relative_depth(batch), 1.0F);
+  const float look_ahead = effort_ * kUsualRowCount * std::pow(depth, kLookAheadExponent);
+  const size_t pool = count + static_cast<size_t>(look_ahead) + extra_rows_;
+  return is_strict_ ? 2 * pool + settled / 2 : pool;
+}
+
+float EffortPolicy::margin(Batch batch) const {
+  const float depth = std::max(relative_depth(batch), kLeastDepthForMargin);
+  return (is_automatic() ? kAutomaticMargin : kFixedPoolMargin) * std::pow(depth, kMarginExponent);
+}
+
+uint64_t EffortPolicy::hops_for_pass() const { return records_ / kRecordsPerHop; }
+
+uint64_t EffortPolicy::most_steps() const {
+  return std::min(std::max(kLeastHopsBeforePass, hops_for_pass()), allowed_hops_);
+}
+
+bool EffortPolicy::is_graph_worth_trying() const {
+  return expected_rows_ <= most_steps() / kHopsPerRow;
+}
+
+EffortPolicy::Verdict EffortPolicy::judge(Batch batch, const Collector& found) {
+  if (remoteness_.is_remote() && extra_rows_ == 0) {
+    if (records_ <= kMostRecordsForRemotePass) return Verdict::kLeaveGraph;
+    extra_rows_ = kRemotePool;
+    return Verdict::kWiden;
+  }
+  if (!(found.bound() < metric_.searchable_limit())) return Verdict::kLeaveGraph;
+
+  const bool is_hard = batch.settled == 0 && is_automatic() &&
+                       has_late_arrivals(found.rows(), std::max(batch.count, kUsualRowCount));
+  if (!is_hard) return Verdict::kEnough;
+  effort_ *= kEffortGrowth;
+  return Verdict::kLookFurther;
+}
+
+}  // namespace pgdisk

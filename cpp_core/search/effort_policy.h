@@ -1,0 +1,63 @@
+// How much work one query's graph search gets: when it may stop, and when a pass is better.
+//
+// The search ends when no candidate ranks below the worst of a pool of the best rows found. The
+// user may fix that pool. Otherwise it grows for as long as the query proves hard.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "layout/metapage.h"
+#include "search/collector.h"
+#include "search/remoteness.h"
+#include "search/row_source.h"
+
+namespace pgdisk {
+
+class EffortPolicy {
+ public:
+  enum class Verdict : uint8_t {
+    kEnough,
+    kLookFurther,  // the pool has grown
+    kWiden,        // the same, and the search needs more entry points
+    kLeaveGraph,
+  };
+
+  EffortPolicy() = default;
+  EffortPolicy(const CoreQuery& query, const Metapage& meta);
+
+  size_t pool_size(Batch batch) const;
+  // See Frontier::set_margin.
+  float margin(Batch batch) const;
+
+  // Sees each record that the search visits.
+  void observe(Record record, Score score) {
+    if (is_automatic() && !metric_.scores_by_inner_product() && record.is_in_graph()) {
+      remoteness_.observe(record, score.value);
+    }
+  }
+  // To be asked when the search has reached the pool's bound.
+  Verdict judge(Batch batch, const Collector& found);
+
+  bool is_graph_worth_trying() const;
+  // The search leaves the graph after so many steps.
+  uint64_t most_steps() const;
+  bool can_afford_pass() const { return hops_for_pass() <= allowed_hops_; }
+
+ private:
+  bool is_automatic() const { return fixed_pool_ == 0; }
+  uint64_t hops_for_pass() const;
+
+  Metric metric_{};
+  uint64_t records_ = 0;
+  uint64_t expected_rows_ = 0;
+  uint64_t allowed_hops_ = 0;
+  size_t fixed_pool_ = 0;
+  bool is_strict_ = false;
+
+  float effort_ = 1;
+  size_t extra_rows_ = 0;
+  Remoteness remoteness_;
+};
+
+}  // namespace pgdisk

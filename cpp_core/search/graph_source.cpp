@@ -1,0 +1,67 @@
+#include "search/graph_source.h"
+
+namespace pgdisk {
+namespace {
+
+constexpr size_t kWidenedEntryPoints = 64;
+
+}  // namespace
+
+bool GraphSource::start(const CoreQuery& query, size_t memory_bytes) {
+  effort_ = EffortPolicy(query, index_.meta());
+  search_.start({.width = static_cast<size_t>(query.beam_width),
+                 .caution = collector_.caution(),
+                 .memory_bytes = memory_bytes,
+                 .held_out = query.held_out});
+  return collect_extreme_rows();
+}
+
+// Nothing is known of these rows' distances, so every query must look at them.
+bool GraphSource::collect_extreme_rows() {
+  for (Id id = kExtremeRows; id != kNoId && !collector_.is_full();) {
+    if (id != kExtremeRows) index_.pages().yield();
+    const LockedRecord list = index_.store().read(id);
+    const bool is_on_chain = list->kind() == Kind::kExtremeList || list->kind() == Kind::kDeadList;
+    // VACUUM may have freed the list after we read the link to it.
+    if (!is_on_chain || !search_.frontier().claim(id)) return false;
+    collector_.add_rows(list.record, collector_.interval_of(list.record));
+    id = list->header().next;
+    if (id != kNoId) index_.store().check_reference(id, list->id());
+  }
+  return true;
+}
+
+bool GraphSource::gather(Batch batch) {
+  using enum EffortPolicy::Verdict;
+  do {
+    collector_.set_pool_size(effort_.pool_size(batch));
+    search_.frontier().set_margin(effort_.margin(batch));
+    const auto verdict = search_to_bound() ? effort_.judge(batch, collector_) : kLeaveGraph;
+    if (verdict == kEnough || verdict == kLeaveGraph) return verdict == kEnough;
+    if (verdict == kWiden) search_.queue_entry_points(kWidenedEntryPoints);
+  } while (!collector_.is_full());
+  return true;
+}
+
+// False if it stopped short, because that cost too much.
+bool GraphSource::search_to_bound() {
+  const auto visit = [&](Record record, Score score) {
+    const Interval interval = collector_.interval_of(record, score);
+    collector_.add_rows(record, interval);
+    effort_.observe(record, score);
+    const Id next = record.header().next;
+    if (next != kNoId && record.kind() != Kind::kHub && record.kind() != Kind::kFree) {
+      search_.queue(Ranked(collector_.rank_of_next_list(record, interval), next), record.id());
+    }
+  };
+  const uint64_t most_steps = effort_.most_steps();
+  bool worthwhile = effort_.is_graph_worth_trying();
+  // The reads under way are finished in any case, since their records are claimed.
+  while (search_.step(worthwhile ? collector_.bound() : -kInfinity, visit)) {
+    worthwhile = worthwhile && search_.steps() < most_steps &&
+                 !search_.frontier().is_out_of_memory() && !collector_.is_full();
+  }
+  return worthwhile;
+}
+
+}  // namespace pgdisk

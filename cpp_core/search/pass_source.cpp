@@ -1,0 +1,46 @@
+#include "search/pass_source.h"
+
+#include <cmath>
+
+namespace pgdisk {
+
+void PassSource::start(const Frontier* searched, size_t memory_bytes) {
+  searched_ = searched;
+  remaining_.reset(memory_bytes);
+}
+
+// A row never changes its record, and a record that held a row of ours never changes its vector.
+template <class Use>
+void PassSource::for_each_remaining_record(Use use) {
+  ++passes_;
+  Sweep(index_.store()).for_each([&](Record record) {
+    if (record.row_capacity() == 0) return;
+    if (searched_ == nullptr) return use(record, Ranked());
+    if (searched_->is_claimed(record.id())) return;
+    const float lowest = to_bound(collector_.interval_of(record).low);
+    const Ranked rank(std::nextafter(lowest, -kInfinity), record.id());
+    if (!remaining_.is_taken(rank)) use(record, rank);
+  });
+}
+
+bool PassSource::gather(Batch batch) {
+  const auto pass = [&](FunctionRef<void(Ranked)> use) {
+    for_each_remaining_record([&](Record, Ranked rank) { use(rank); });
+  };
+  collector_.set_pool_size(batch.count);
+  while (!collector_.is_full()) {
+    const std::optional<Ranked> next = remaining_.peek(pass);
+    if (!next || next->value() > collector_.bound()) break;
+    remaining_.take(*next);
+    index_.pages().yield();
+    const LockedRecord locked = index_.store().read(next->tag());
+    collector_.add_rows(locked.record, collector_.interval_of(locked.record));
+  }
+  return true;
+}
+
+void PassSource::for_each_remaining_row(FunctionRef<void(CoreRow)> use) {
+  for_each_remaining_record([&](Record record, Ranked) { record.for_each_row(use); });
+}
+
+}  // namespace pgdisk

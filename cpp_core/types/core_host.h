@@ -1,0 +1,152 @@
+/*
+ * What the core needs from the program that hosts it: pages, spill files, a sorter and the table.
+ *
+ * Callbacks are plain server code and may raise a server error. The core makes every call through
+ * `guard`, and only from the thread that called it. After a failure it makes no further call, not
+ * even to unlock: the host's own abort releases locks, pins and files.
+ */
+#ifndef PGDISK_CORE_HOST_H
+#define PGDISK_CORE_HOST_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define CORE_PAGE_BYTES 8192
+/* The host owns a page's first bytes and the core the rest, for which all zeros means empty. */
+#define CORE_PAGE_HEADER_BYTES 24
+#define CORE_MAX_CHANGED_PAGES 4
+#define CORE_MAX_BEAM_WIDTH 64
+#define CORE_NO_BLOCK UINT32_MAX
+
+/* A table row: not zero, below 2^48, and ordered as rows lie in the table. */
+typedef uint64_t CoreRow;
+
+/* Runs call(argument). False if that raised an error, which the host keeps to raise again. */
+typedef bool (*CoreGuard)(void (*call)(void *argument), void *argument);
+
+typedef struct CorePage
+{
+	const uint8_t *bytes;
+	int handle;
+} CorePage;
+
+/* New bytes for a part of an exclusively locked page, past its header. */
+typedef struct CoreWrite
+{
+	int handle;
+	uint16_t offset;
+	uint16_t length;
+	const uint8_t *bytes;
+} CoreWrite;
+
+typedef enum CoreWriterLock
+{
+	CORE_WRITERS_SHARED,
+	CORE_WRITERS_EXCLUSIVE
+} CoreWriterLock;
+
+/* The pages of one index. The core locks several pages only in one order: see PageLocks. */
+typedef struct CorePages
+{
+	void *context;
+	CoreGuard guard;
+
+	/* Called with no page locked: serves cancellation, and the cost delay in VACUUM. */
+	void (*yield)(void *context);
+
+	uint32_t (*block_count)(void *context);
+	CorePage (*lock)(void *context, uint32_t block, bool exclusive);
+	void (*unlock)(void *context, int handle);
+
+	/*
+	 * Starts reading those blocks that are not in memory, and sets missed[i] for them. At most
+	 * CORE_MAX_BEAM_WIDTH blocks, which may repeat or be under way already. Called with no page
+	 * locked. The core may never lock some of them: the host finishes what is still under way
+	 * when the call into the core returns.
+	 */
+	void (*prefetch)(void *context, const uint32_t *blocks, int count, bool *missed);
+
+	/*
+	 * Where the block was last seen in memory, or NULL. Only a hint for the CPU's cache: it is
+	 * never read. Cannot fail, so it is called without the guard.
+	 */
+	const uint8_t *(*last_address)(void *context, uint32_t block);
+
+	/*
+	 * One atomic, logged change to at most CORE_MAX_CHANGED_PAGES pages. Each page's writes come
+	 * together and apply in turn, and the pages come in lock order.
+	 */
+	void (*write)(void *context, const CoreWrite *writes, int count);
+
+	/* Appends an empty page, unlocked. Others may take its slots first. */
+	uint32_t (*extend)(void *context);
+
+	/* Hints about pages with a free slot. They may be wrong either way. */
+	uint32_t (*find_room)(void *context); /* or CORE_NO_BLOCK */
+	void (*note_room)(void *context, uint32_t block, bool has_room);
+
+	/*
+	 * A cancellable lock, held shared for the length of one insert. Exclusive holders are the
+	 * first inserts, and VACUUM waiting for running inserts. Taken with no page locked.
+	 */
+	void (*lock_writers)(void *context, CoreWriterLock mode);
+	void (*unlock_writers)(void *context, CoreWriterLock mode);
+} CorePages;
+
+typedef enum CoreDistanceKind
+{
+	CORE_DISTANCE_VALUE, /* the operator's result, which may be infinite or NaN */
+	CORE_DISTANCE_NULL,
+	CORE_DISTANCE_ROW_INVISIBLE
+} CoreDistanceKind;
+
+/* What one scan needs beside pages. Called with no page locked. */
+typedef struct CoreScanHost
+{
+	void *context;
+
+	/* The ordering operator applied to the row in the table and the query. */
+	CoreDistanceKind (*exact_distance)(void *context, CoreRow row, double *distance);
+	void (*prefetch_rows)(void *context, const CoreRow *rows, int count);
+
+	/* One sorter by ascending key, which spills. sort_begin discards the previous contents. */
+	void (*sort_begin)(void *context);
+	void (*sort_put)(void *context, const int64_t *keys, const uint64_t *values, int count);
+	void (*sort_finish)(void *context);
+	bool (*sort_next)(void *context, int64_t *key, uint64_t *value);
+} CoreScanHost;
+
+typedef enum CoreBuildPhase
+{
+	CORE_PHASE_PARTITION,
+	CORE_PHASE_FIND_NEIGHBORS,
+	CORE_PHASE_WRITE
+} CoreBuildPhase;
+
+/* What a build needs. It uses no CorePages. */
+typedef struct CoreBuildHost
+{
+	void *context;
+	CoreGuard guard;
+	void (*yield)(void *context);
+	void (*report_progress)(void *context, CoreBuildPhase phase, uint64_t done, uint64_t total);
+
+	/* Appends whole pages from block 0 on. The host fills in their headers. */
+	void (*append_pages)(void *context, const uint8_t *pages, int count);
+
+	/* Temporary files. Reads and writes are complete, or fail. */
+	int (*spill_create)(void *context);
+	void (*spill_write)(void *context, int file, uint64_t offset, const void *data, size_t bytes);
+	void (*spill_read)(void *context, int file, uint64_t offset, void *data, size_t bytes);
+	void (*spill_remove)(void *context, int file);
+} CoreBuildHost;
+
+/* Receives stored rows, with no page locked. Only VACUUM looks at dead[], which starts false. */
+typedef struct CoreRowVisitor
+{
+	void *context;
+	void (*visit)(void *context, const CoreRow *rows, int count, bool *dead);
+} CoreRowVisitor;
+
+#endif
