@@ -7,6 +7,7 @@
 #include "build/builder.h"
 #include "inspect/inspect.h"
 #include "search/scan.h"
+#include "update/bulk_delete.h"
 #include "update/inserter.h"
 #include "update/vacuum.h"
 

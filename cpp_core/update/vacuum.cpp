@@ -1,11 +1,11 @@
 #include "update/vacuum.h"
 
 #include <algorithm>
-#include <memory>
 #include <vector>
 
 #include "graph/hubs.h"
 #include "graph/longest.h"
+#include "update/census.h"
 #include "update/dead_set.h"
 #include "update/repair.h"
 
@@ -15,56 +15,6 @@ namespace {
 // One dead node has about max_degree neighbours to repair, each on another page. So consolidating
 // a few costs nearly as much as consolidating many, while a few slow searches by as little.
 constexpr uint64_t kLiveRecordsPerDead = 50;
-
-// A node with lists stays alive without rows, since it is the way to them.
-bool is_spent(Record record) {
-  if (record.row_capacity() == 0 || record.id() < kFixedRecords) return false;
-  return record.row_count() == 0 && (record.is_list() || record.header().next == kNoId);
-}
-
-struct Census {
-  CoreVacuumCounts counts{};
-  uint32_t live = 0;
-  uint32_t dead = 0;
-
-  // Also advertises the free slots, since the host's hints do not survive a crash.
-  void add(RecordStore& store, const Sweep& sweep) {
-    size_t unused = 0;
-    for (size_t i = 0; i < sweep.size(); ++i) {
-      const Record record = sweep[i];
-      if (record.kind() == Kind::kFree) store.note_free(sweep.id(i));
-      counts.rows += record.row_count();
-      live += record.row_capacity() > 0 ? 1 : 0;
-      dead += record.is_dead() ? 1 : 0;
-      unused += record.kind() == Kind::kFree ? 1 : 0;
-    }
-    counts.empty_pages += unused == sweep.size() ? 1 : 0;
-  }
-
-  void save(Index& index) const {
-    Metapage::edit(index.pages(), [&](Metapage& meta) {
-      meta.live_records = live;
-      meta.dead_records = dead;
-    });
-  }
-};
-
-// The sweep's rows that the visitor calls dead, ascending.
-std::vector<CoreRow> find_dead_rows(Index& index, const Sweep& sweep,
-                                    const CoreRowVisitor& visitor) {
-  std::vector<CoreRow> rows;
-  for (size_t i = 0; i < sweep.size(); ++i) {
-    sweep[i].for_each_row([&](CoreRow row) { rows.push_back(row); });
-  }
-  const auto verdicts = std::make_unique<bool[]>(rows.size());
-  call_host(index.pages().guard(), [&] {
-    visitor.visit(visitor.context, rows.data(), static_cast<int>(rows.size()), verdicts.get());
-  });
-  size_t at = 0;
-  std::erase_if(rows, [&](CoreRow) { return !verdicts[at++]; });
-  std::ranges::sort(rows);
-  return rows;
-}
 
 // Waits for every insert that is running now.
 void drain_inserts(Index& index) { const WriterLock lock(index.pages(), CORE_WRITERS_EXCLUSIVE); }
@@ -89,39 +39,6 @@ void free_dead_records(RecordStore& store, const DeadSet& dead, Id limit) {
 }
 
 }  // namespace
-
-CoreVacuumCounts remove_rows(Index& index, const CoreRowVisitor& visitor) {
-  RecordStore& store = index.store();
-  Census census;
-  for (Sweep sweep(store); sweep.next();) {
-    census.add(store, sweep);
-    const std::vector<CoreRow> dead_rows = find_dead_rows(index, sweep, visitor);
-    const auto is_dead = [&](CoreRow row) { return std::ranges::binary_search(dead_rows, row); };
-
-    std::vector<Id> affected;
-    for (size_t i = 0; i < sweep.size(); ++i) {
-      bool is_affected = is_spent(sweep[i]);
-      sweep[i].for_each_row([&](CoreRow row) { is_affected = is_affected || is_dead(row); });
-      if (is_affected) affected.push_back(sweep.id(i));
-    }
-    store.edit(affected, [&](MutableRecord record) {
-      for (size_t position = 0; position < record.row_capacity(); ++position) {
-        if (!is_dead(record.row(position))) continue;
-        record.set_row(position, 0);
-        --census.counts.rows;
-        ++census.counts.rows_removed;
-      }
-      if (is_spent(record)) {
-        record.header().kind = record.is_list() ? Kind::kDeadList : Kind::kTombstone;
-        --census.live;
-        ++census.dead;
-      }
-      return true;
-    });
-  }
-  if (census.dead != index.meta().dead_records) census.save(index);
-  return census.counts;
-}
 
 bool needs_consolidation(const Metapage& meta) {
   return meta.dead_records * kLiveRecordsPerDead > meta.live_records;

@@ -8,8 +8,6 @@
 
 namespace pgdisk {
 
-CoreVacuumCounts remove_rows(Index& index, const CoreRowVisitor& visitor);
-
 // False if there are too few dead records to be worth rewriting their neighbours.
 bool needs_consolidation(const Metapage& meta);
 CoreVacuumCounts consolidate(Index& index, size_t memory_bytes);
