@@ -8,6 +8,7 @@
 #ifndef PGDISK_CORE_H
 #define PGDISK_CORE_H
 
+#include "types/core_costs.h"
 #include "types/core_host.h"
 #include "types/core_types.h"
 

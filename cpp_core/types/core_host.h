@@ -110,7 +110,7 @@ typedef struct CoreScanHost
 	CoreDistanceKind (*exact_distance)(void *context, CoreRow row, double *distance);
 	void (*prefetch_rows)(void *context, const CoreRow *rows, int count);
 
-	/* One sorter by ascending key, which spills. sort_begin discards the previous contents. */
+	/* One sorter, by key and then value, which spills. sort_begin discards what it held. */
 	void (*sort_begin)(void *context);
 	void (*sort_put)(void *context, const int64_t *keys, const uint64_t *values, int count);
 	void (*sort_finish)(void *context);

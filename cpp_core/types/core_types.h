@@ -53,6 +53,12 @@ typedef enum CoreOrder
 	CORE_ORDER_EXACT,   /* every row, sorted */
 	CORE_ORDER_STRICT,  /* sorted; a row found after a farther one was used is dropped */
 	CORE_ORDER_RELAXED, /* every row, nearly sorted: the caller sorts the rows it keeps */
+
+	/*
+	 * Every row, sorted, except that one which the graph finds late comes when it is found. So rows
+	 * at one distance come together, and a caller has seen a tie whole once it sees a farther row.
+	 */
+	CORE_ORDER_SORTED,
 } CoreOrder;
 
 typedef struct CoreQuery
@@ -62,8 +68,8 @@ typedef struct CoreQuery
 	uint64_t expected_rows; /* a hint; 0 if unknown */
 	int pool;               /* l_value_is; 0 stops by distance */
 	int beam_width;
-	bool resume; /* false ends the scan with the rows of its first search */
-	size_t memory_bytes;
+	bool resume;         /* false ends the scan with the rows of its first search */
+	size_t memory_bytes; /* for all that the scan keeps, the host's sorter aside */
 
 	/* If not 0, a search that would cost more hops than this ends, and counts as abandoned. */
 	uint64_t most_hops;
@@ -73,6 +79,28 @@ typedef struct CoreQuery
 	 * behaves as a query from outside the table, which has no such short cut to its neighbours.
 	 */
 	CoreRow held_out;
+
+	/*
+	 * These leave out the rows whose distance is a number (infinities included), NaN, or NULL.
+	 * Without numbers, an ordinary query reads only the lists of rows outside the graph.
+	 */
+	bool skip_numbers;
+	bool skip_nans;
+	bool skip_nulls;
+
+	/*
+	 * Rows whose distance is a number above the cutoff may be left out, and the search ends there
+	 * as it would at a last expected row. NaNs and NULLs still follow.
+	 */
+	bool has_cutoff;
+	double cutoff;
+
+	/*
+	 * The caller takes each run of expected_rows rows as a page, so the end of every run is settled
+	 * as carefully as that of the first. On unchanged data in memory, the rows come in the same
+	 * order however many are read.
+	 */
+	bool in_pages;
 } CoreQuery;
 
 /* Totals over the life of a scan. */
@@ -85,6 +113,7 @@ typedef struct CoreScanCounts
 	uint64_t sequential_passes;
 	uint64_t rows_dropped; /* found too late for strict order */
 	uint64_t searches_abandoned;
+	double time; /* of the hops, passes and rechecks, by core_costs.h */
 } CoreScanCounts;
 
 /* Vacuum */

@@ -22,17 +22,17 @@ diskann_sorter_create(int kilobytes)
 {
 	DiskannSorter *sorter = palloc(sizeof(DiskannSorter));
 	TupleDesc pair = CreateTemplateTupleDesc(2);
-	AttrNumber key_column = 1;
-	Oid less = Int8LessOperator;
-	Oid collation = InvalidOid;
-	bool nulls_first = false;
+	AttrNumber columns[] = {1, 2};
+	Oid less[] = {Int8LessOperator, Int8LessOperator};
+	Oid collations[] = {InvalidOid, InvalidOid};
+	bool nulls_first[] = {false, false};
 
 	TupleDescInitBuiltinEntry(pair, 1, "key", INT8OID, -1, 0);
 	TupleDescInitBuiltinEntry(pair, 2, "value", INT8OID, -1, 0);
 	sorter->input = MakeSingleTupleTableSlot(pair, &TTSOpsVirtual);
 	sorter->output = MakeSingleTupleTableSlot(pair, &TTSOpsMinimalTuple);
-	sorter->sort = tuplesort_begin_heap(pair, 1, &key_column, &less, &collation, &nulls_first,
-										kilobytes, NULL, TUPLESORT_NONE);
+	sorter->sort = tuplesort_begin_heap(pair, lengthof(columns), columns, less, collations,
+										nulls_first, kilobytes, NULL, TUPLESORT_NONE);
 	return sorter;
 }
 

@@ -1,0 +1,75 @@
+/*
+ * What a scan's work takes, in microseconds, with every page in memory.
+ *
+ * The planner prices its paths by this model, and the core chooses between graph and pass by it and
+ * reports by it what a scan has spent. So a budget from the one means the same to the other.
+ */
+#ifndef PGDISK_CORE_COSTS_H
+#define PGDISK_CORE_COSTS_H
+
+/* The hops of a graph search, on all but the easiest data. */
+#define CORE_FIRST_ROW_HOPS 40
+#define CORE_HOPS_PER_ROW 2.5
+
+/* A sequential pass gets through this many records in the time of a hop. */
+#define CORE_PASS_RECORDS_PER_HOP 6
+
+/* From the table, for a row that is not in the processor's cache. */
+#define CORE_ROW_FETCH_TIME 1.0
+
+/* Data of this many bytes stays in the processor's cache, and takes this share of the time. */
+#define CORE_CPU_CACHE_BYTES (4.0 * 1024 * 1024)
+#define CORE_CACHED_TIME_SHARE 0.3
+
+/* Longer vectors are stored outside their rows, unless the table says otherwise. */
+#define CORE_TOASTED_VECTOR_BYTES 2000
+
+static inline double
+core_search_hops(double rows)
+{
+	return CORE_FIRST_ROW_HOPS + CORE_HOPS_PER_ROW * rows;
+}
+
+static inline double
+core_hop_time(int dimensions)
+{
+	return 1.3 + 0.002 * dimensions;
+}
+
+static inline double
+core_pass_time_per_record(int dimensions)
+{
+	return core_hop_time(dimensions) / CORE_PASS_RECORDS_PER_HOP;
+}
+
+/* Of the operator, on a vector at hand. */
+static inline double
+core_distance_time(int dimensions)
+{
+	return 0.0005 * dimensions;
+}
+
+static inline double
+core_detoast_time(double vector_bytes)
+{
+	return 1.8 + 0.00045 * vector_bytes;
+}
+
+/* The factor on the time to fetch or detoast a part of `all_bytes` that queries keep reading. */
+static inline double
+core_cache_factor(double all_bytes)
+{
+	double cached = all_bytes > CORE_CPU_CACHE_BYTES ? CORE_CPU_CACHE_BYTES / all_bytes : 1;
+
+	return 1 - cached + cached * CORE_CACHED_TIME_SHARE;
+}
+
+/* Of one call of exact_distance. */
+static inline double
+core_recheck_time(int dimensions, double vector_bytes)
+{
+	return CORE_ROW_FETCH_TIME + core_distance_time(dimensions) +
+		   (vector_bytes > CORE_TOASTED_VECTOR_BYTES ? core_detoast_time(vector_bytes) : 0);
+}
+
+#endif
