@@ -1,18 +1,28 @@
 #include "search/collector.h"
 
+#include <cmath>
+
 namespace pgdisk {
 namespace {
 
-// A wrong interval costs a strict scan a row.
+// A wrong interval may cost a relaxed scan some recall, a sorted one its order, a strict one a row.
 constexpr float kRelaxedCaution = 2.5F;
+constexpr float kSortedCaution = 4;
 constexpr float kStrictCaution = 5;
+
+// A row's place in a vector that has just doubled, and its score in the pool.
+constexpr size_t kBytesPerRow = 2 * (sizeof(PendingRow) + sizeof(float));
+// However little memory there is, a small search should not turn into a sort of the table.
+constexpr size_t kLeastRows = 1024;
 
 }  // namespace
 
 void Collector::start(const CoreQuery& query, size_t memory_bytes) {
   order_ = query.order;
   held_out_ = query.held_out;
-  most_rows_ = memory_bytes / (2 * sizeof(PendingRow)) + 1024;
+  most_rows_ = memory_bytes / kBytesPerRow + kLeastRows;
+  waiting_copies_.clear();
+  least_bound_ = -kInfinity;
   pending_.clear();
 }
 
@@ -32,6 +42,7 @@ void Collector::add_rows(Record record, Interval interval) {
 }
 
 float Collector::caution() const {
+  if (order_ == CORE_ORDER_SORTED) return kSortedCaution;
   return order_ == CORE_ORDER_STRICT ? kStrictCaution : kRelaxedCaution;
 }
 
@@ -52,9 +63,20 @@ Interval Collector::interval_of(Record record) {
 }
 
 // Further copies of a vector can wait until they are needed, unless that would make them late.
-float Collector::rank_of_next_list(Record record, Interval interval) const {
-  const bool can_wait = order_ == CORE_ORDER_RELAXED && record.has_vector();
-  return to_bound(can_wait ? interval.high : interval.low);
+float Collector::rank_of_next_list(Record record, Interval interval) {
+  if (order_ == CORE_ORDER_STRICT || !record.has_vector()) return to_bound(interval.low);
+  if (record.kind() != Kind::kCopies) waiting_copies_.push_back(interval);
+  return to_bound(interval.high);
+}
+
+bool Collector::call_for_copies(Key highest) {
+  const float searched = bound();
+  std::erase_if(waiting_copies_, [&](Interval copies) {
+    if (copies.low > highest) return false;
+    least_bound_ = std::max(least_bound_, std::nextafter(to_bound(copies.high), kInfinity));
+    return true;
+  });
+  return bound() > searched;
 }
 
 }  // namespace pgdisk

@@ -1,7 +1,9 @@
 // Takes in the rows that sources find, and tells them how near a row must be to matter.
 #pragma once
 
+#include <algorithm>
 #include <span>
+#include <vector>
 
 #include "graph/scorer.h"
 #include "search/pending_rows.h"
@@ -15,9 +17,10 @@ class Collector {
 
   void start(const CoreQuery& query, size_t memory_bytes);
 
-  // From here on, bound() is the worst score of the `size` best rows that wait to be returned.
+  // From here on, bound() is the worst score of the `size` best rows that wait to be returned, or
+  // higher if copies have been called for.
   void set_pool_size(size_t size);
-  float bound() const { return pool_.bound(); }
+  float bound() const { return std::max(pool_.bound(), least_bound_); }
 
   // No row may be added twice.
   void add(CoreRow row, Interval interval);
@@ -35,7 +38,10 @@ class Collector {
   Interval interval_of(Record record);
 
   // The score at which the next list of a record's further rows is needed.
-  float rank_of_next_list(Record record, Interval interval) const;
+  float rank_of_next_list(Record record, Interval interval);
+  // Raises the bound past the lists of all vectors that may score `highest` or less. True if there
+  // is then more to gather.
+  bool call_for_copies(Key highest);
 
  private:
   PendingRows& pending_;
@@ -44,6 +50,8 @@ class Collector {
   CoreOrder order_ = CORE_ORDER_EXACT;
   CoreRow held_out_ = 0;
   size_t most_rows_ = 0;
+  std::vector<Interval> waiting_copies_;
+  float least_bound_ = -kInfinity;
 };
 
 }  // namespace pgdisk

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <vector>
 
+#include "types/core_costs.h"
+
 namespace pgdisk {
 namespace {
 
@@ -20,10 +22,6 @@ constexpr float kLookAheadExponent = 2.0F / 3;
 constexpr float kEffortGrowth = 2.2F;
 
 constexpr uint64_t kLeastHopsBeforePass = 512;
-// A hop costs about as much as this many records of a sequential pass.
-constexpr size_t kRecordsPerHop = 6;
-// What a deep search takes on all but the easiest data.
-constexpr uint64_t kHopsPerRow = 2;
 
 // What a remote query gets: an exact pass if that takes a few milliseconds, or else a wide search.
 constexpr size_t kMostRecordsForRemotePass = 40'000;
@@ -71,14 +69,15 @@ float EffortPolicy::margin(Batch batch) const {
   return (is_automatic() ? kAutomaticMargin : kFixedPoolMargin) * std::pow(depth, kMarginExponent);
 }
 
-uint64_t EffortPolicy::hops_for_pass() const { return records_ / kRecordsPerHop; }
+uint64_t EffortPolicy::hops_for_pass() const { return records_ / CORE_PASS_RECORDS_PER_HOP; }
 
 uint64_t EffortPolicy::most_steps() const {
   return std::min(std::max(kLeastHopsBeforePass, hops_for_pass()), allowed_hops_);
 }
 
 bool EffortPolicy::is_graph_worth_trying() const {
-  return expected_rows_ <= most_steps() / kHopsPerRow;
+  return CORE_HOPS_PER_ROW * static_cast<double>(expected_rows_) <=
+         static_cast<double>(most_steps());
 }
 
 EffortPolicy::Verdict EffortPolicy::judge(Batch batch, const Collector& found) {

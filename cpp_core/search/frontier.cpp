@@ -41,9 +41,10 @@ std::vector<Frontier::Belief>& Frontier::spare_beliefs() {
 }
 
 void Frontier::reset(size_t memory_bytes) {
-  memory_bytes_ = memory_bytes;
+  // The claims take half, and the beliefs and the queue half as much each.
+  memory_bytes_ = memory_bytes / 2;
   claimed_.clear();
-  queue_.reset(memory_bytes / 2);
+  queue_.reset(memory_bytes_ / 2);
   beliefs_.assign(kLeastBeliefs, Belief());
   shift_ = std::countl_zero(uint32_t{kLeastBeliefs - 1});
 }

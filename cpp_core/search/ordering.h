@@ -3,28 +3,49 @@
 
 #include <vector>
 
+#include "search/collector.h"
 #include "search/pending_rows.h"
 #include "search/row_source.h"
+#include "search/wanted_rows.h"
 
 namespace pgdisk {
 
 class Ordering {
  public:
-  explicit Ordering(PendingRows& pending) : pending_(pending) {}
+  enum class Outcome : uint8_t {
+    kGatherAgain,  // the batch has grown, or rechecks may have moved its end
+    kSettled,
+    kReachedCutoff,  // settled, and no number that is left is wanted
+  };
 
-  void start(const CoreQuery& query, size_t memory_bytes);
+  Ordering(PendingRows& pending, Collector& collector) : pending_(pending), collector_(collector) {}
 
-  Batch next_batch() const;
-  // Once the batch is gathered. False if rows had to be rechecked: that may have moved the batch's
-  // boundary, so it must be gathered again. `is_cold` says that the table's pages may be on disk.
-  bool try_to_settle(Batch batch, bool is_cold, std::vector<PendingRow>& out);
+  void start(const CoreQuery& query, const WantedRows& wanted, size_t memory_bytes);
+
+  void begin_batch();
+  Batch rows_to_gather() const;
+  // Once those are gathered. `is_cold` says that the table's pages may be on disk.
+  Outcome try_to_settle(bool is_cold, std::vector<PendingRow>& out);
 
  private:
+  size_t planned_count() const;
+  size_t count_to_try(size_t within_cutoff) const;
+  size_t count_within_cutoff() const;
+  bool has_careful_boundaries() const;
+  bool recheck(size_t count);
+  Outcome settle_to_cutoff(bool is_cold, std::vector<PendingRow>& out);
+  void sort(size_t count, bool is_cold);
+
   PendingRows& pending_;
+  Collector& collector_;
   CoreQuery query_{};
+  WantedRows wanted_;
   size_t largest_batch_ = 0;
   uint64_t settled_ = 0;
-  bool has_prefetched_ = false;  // for this batch
+
+  // Of the batch in hand.
+  size_t count_ = 0;
+  bool has_prefetched_ = false;
 };
 
 }  // namespace pgdisk

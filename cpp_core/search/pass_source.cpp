@@ -14,6 +14,7 @@ template <class Use>
 void PassSource::for_each_remaining_record(Use use) {
   ++passes_;
   Sweep(index_.store()).for_each([&](Record record) {
+    ++records_swept_;
     if (record.row_capacity() == 0) return;
     if (searched_ == nullptr) return use(record, Ranked());
     if (searched_->is_claimed(record.id())) return;

@@ -26,6 +26,7 @@ class PassSource final : public CompleteSource {
 
   // Of all queries.
   uint64_t passes() const { return passes_; }
+  uint64_t records_swept() const { return records_swept_; }
 
  private:
   template <class Use>
@@ -36,6 +37,7 @@ class PassSource final : public CompleteSource {
   RemainingRecords remaining_;
   const Frontier* searched_ = nullptr;
   uint64_t passes_ = 0;
+  uint64_t records_swept_ = 0;
 };
 
 }  // namespace pgdisk

@@ -11,8 +11,6 @@
 namespace pgdisk {
 namespace {
 
-constexpr Key kNanKey = kNullKey - 1;
-
 int64_t mirror(int64_t bits) { return bits < 0 ? bits ^ INT64_MAX : bits; }
 
 }  // namespace
@@ -84,10 +82,26 @@ bool PendingRows::recheck_boundary(size_t count, size_t tolerated) {
   });
 }
 
+// Copies overlap too. Vectors that are stored alike may still differ in the operator's last digits.
+bool PendingRows::recheck_overlaps(size_t count) {
+  count = std::min(count, rows_.size());
+  const Key last_high = highest(count);
+  std::vector<bool> overlaps(count);
+  Key lowest_after = kNullKey;
+  for (size_t i = rows_.size(); i-- > 0;) {
+    const Interval row = rows_[i];
+    if (i < count) {
+      overlaps[i] =
+          row.high > lowest_after || row.high == kNullKey || (i > 0 && row.low < rows_[i - 1].high);
+    }
+    lowest_after = std::min(lowest_after, row.low);
+  }
+  return recheck(0, [&](size_t i) { return i < count ? overlaps[i] : rows_[i].low < last_high; });
+}
+
 bool PendingRows::recheck_all(size_t count) {
-  if (rows_.empty()) return false;
-  const Key highest = rows_[std::min(count, rows_.size()) - 1].high;
-  return recheck(0, [&](size_t i) { return rows_[i].low <= highest; });
+  const Key last_high = highest(count);
+  return recheck(0, [&](size_t i) { return rows_[i].low <= last_high; });
 }
 
 void PendingRows::prefetch(size_t count) const {

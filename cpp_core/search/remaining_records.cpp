@@ -7,7 +7,7 @@ namespace pgdisk {
 
 void RemainingRecords::reset(size_t memory_bytes) {
   source_ = Source::kNone;
-  most_kept_ = std::max<size_t>(2, memory_bytes / (4 * sizeof(Ranked)));
+  most_kept_ = std::max<size_t>(2, memory_bytes / (2 * sizeof(Ranked)));
   kept_.clear();
   last_taken_ = Ranked(INT64_MIN);
 }

@@ -1,8 +1,25 @@
 #include "search/scan.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "types/core_costs.h"
+
 namespace pgdisk {
+namespace {
+
+// In sixteenths of CoreQuery::memory_bytes. All four can be full at once.
+enum Share : uint8_t {
+  kGraphShare = 8,
+  kCollectorShare = 5,
+  kBatchShare = 1,
+  kRemainderShare = 2,  // for the pass's best records, or else a walk along the lists
+};
+static_assert(kGraphShare + kCollectorShare + kBatchShare + kRemainderShare == 16);
+
+size_t memory_for(Share share, const CoreQuery& query) { return query.memory_bytes / 16 * share; }
+
+}  // namespace
 
 Scan::Scan(const CorePages& pages, const CoreScanHost& host)
     : index_(pages),
@@ -10,9 +27,10 @@ Scan::Scan(const CorePages& pages, const CoreScanHost& host)
       pending_(host, pages.guard, index_.shape().metric),
       sorter_(host, pages.guard),
       collector_(pending_, scorer_),
-      ordering_(pending_),
+      ordering_(pending_, collector_),
       graph_(index_, scorer_, collector_),
-      pass_(index_, collector_, sorter_) {}
+      pass_(index_, collector_, sorter_),
+      tied_(index_, pending_) {}
 
 CoreScanCounts Scan::counts() const {
   CoreScanCounts counts = counts_;
@@ -20,35 +38,60 @@ CoreScanCounts Scan::counts() const {
   counts.pages_read = index_.pages().locks_taken();
   counts.pages_missed = graph_.misses();
   counts.rechecks = pending_.rechecks();
-  counts.sequential_passes += pass_.passes();
+  counts.sequential_passes = pass_.passes() + tied_.passes();
+
+  const int dims = index_.shape().source_dims;
+  const auto vector_bytes = static_cast<double>(index_.codec().space().source_bytes());
+  const uint64_t records_swept = pass_.records_swept() + tied_.records_swept();
+  counts.time = static_cast<double>(counts.hops) * core_hop_time(dims) +
+                static_cast<double>(records_swept) * core_pass_time_per_record(dims) +
+                static_cast<double>(counts.rechecks) * core_recheck_time(dims, vector_bytes);
   return counts;
 }
 
 void Scan::start(const CoreQuery& query) {
   if (!std::exchange(is_fresh_, false)) index_.refresh();
   query_ = query;
-  collector_.start(query, query.memory_bytes);
-  ordering_.start(query, query.memory_bytes);
+  wanted_ = WantedRows(query, index_.shape().metric);
+  collector_.start(query, memory_for(kCollectorShare, query));
+  ordering_.start(query, wanted_, memory_for(kBatchShare, query));
   batch_.clear();
   batch_position_ = 0;
   last_returned_ = last_used_ = INT64_MIN;
   misses_at_start_ = graph_.misses();
 
   const Placement placement = index_.codec().space().map(query.vector, Role::kQuery, point_);
-  if (placement == Placement::kNull || placement == Placement::kZero) {
-    stage_ = Stage::kTiedRows;
-    tied_sweep_.emplace(index_.store());
-    ++counts_.sequential_passes;
-  } else if (placement == Placement::kExtreme || query.order == CORE_ORDER_EXACT) {
-    pass_.start(nullptr, query.memory_bytes);
+  const bool is_extreme = placement == Placement::kExtreme;
+  const bool has_rows_to_rank =
+      (placement == Placement::kInGraph || is_extreme) &&
+      (wanted_.has_numbers() || (is_extreme && wanted_.contains(kNanKey)));
+  if (!has_rows_to_rank) {
+    start_tied_rows(placement);
+  } else if (is_extreme || query.order == CORE_ORDER_EXACT) {
+    pass_.start(nullptr, 0);
     sort_remaining_rows();
   } else {
-    stage_ = Stage::kGathering;
-    scorer_.aim_at_query(index_.codec(), point_.data());
-    pass_.start(&graph_.frontier(), query.memory_bytes);
-    source_ = &graph_;
-    if (!graph_.start(query, query.memory_bytes)) source_ = last_source_;
+    start_gathering();
   }
+}
+
+void Scan::start_gathering() {
+  stage_ = Stage::kGathering;
+  scorer_.aim_at_query(index_.codec(), point_.data());
+  pass_.start(&graph_.frontier(), memory_for(kRemainderShare, query_));
+
+  // However many rows are expected, few may lie within a cutoff.
+  CoreQuery search = query_;
+  if (wanted_.has_cutoff()) {
+    search.expected_rows = std::min<uint64_t>(search.expected_rows, kUsualRowCount);
+  }
+  source_ = &graph_;
+  if (!graph_.start(search, memory_for(kGraphShare, query_))) source_ = last_source_;
+}
+
+void Scan::start_tied_rows(Placement query) {
+  stage_ = Stage::kTiedRows;
+  tied_.start(query, wanted_, memory_for(kRemainderShare, query_));
 }
 
 CoreRow Scan::next(bool previous_used) {
@@ -58,6 +101,8 @@ CoreRow Scan::next(bool previous_used) {
       if (!fill_batch()) return 0;
     }
     const PendingRow& found = batch_[batch_position_++];
+    // A row that may not be a number has been rechecked.
+    if (found.is_exact() && !wanted_.contains(found.high)) continue;
     if (query_.order == CORE_ORDER_STRICT && found.high < last_used_) {
       ++counts_.rows_dropped;
       continue;
@@ -76,20 +121,23 @@ bool Scan::fill_batch() {
   if (stage_ == Stage::kSortedRows && !sorter_.empty()) {
     batch_.push_back({{sorter_.key(), sorter_.key()}, sorter_.value()});
     sorter_.advance();
-  } else if (stage_ == Stage::kTiedRows || stage_ == Stage::kTiedNullRows) {
-    take_tied_rows();
-  } else {
+  } else if (stage_ != Stage::kTiedRows || !tied_.next(batch_)) {
     stage_ = Stage::kDone;
   }
   return stage_ != Stage::kDone;
 }
 
 void Scan::settle_batch() {
-  const Batch batch = ordering_.next_batch();
-  do {
-    gather(batch);
+  using enum Ordering::Outcome;
+  ordering_.begin_batch();
+  Ordering::Outcome outcome = kGatherAgain;
+  while (outcome == kGatherAgain) {
+    gather(ordering_.rows_to_gather());
     if (stage_ != Stage::kGathering) return;
-  } while (!ordering_.try_to_settle(batch, graph_.misses() > misses_at_start_, batch_));
+    outcome = ordering_.try_to_settle(graph_.misses() > misses_at_start_, batch_);
+  }
+  // No batch before held a NaN or a NULL, so the lists repeat no row.
+  if (outcome == kReachedCutoff) start_tied_rows(Placement::kInGraph);
   if (!query_.resume) stage_ = Stage::kDone;
 }
 
@@ -112,26 +160,12 @@ void Scan::sort_remaining_rows() {
   stage_ = Stage::kSortedRows;
   sorter_.begin();
   const auto put = [&](CoreRow row) {
-    if (Key key = 0; pending_.exact_key(row, &key)) sorter_.put(key, row);
+    if (Key key = 0; pending_.exact_key(row, &key) && wanted_.contains(key)) sorter_.put(key, row);
   };
   for (const PendingRow& pending : pending_.rows()) put(pending.row);
   pending_.clear();
   last_source_->for_each_remaining_row(put);
   sorter_.finish();
-}
-
-void Scan::take_tied_rows() {
-  const bool wants_nulls = stage_ == Stage::kTiedNullRows;
-  Sweep& sweep = tied_sweep_.value();
-  if (!sweep.next()) {
-    stage_ = wants_nulls ? Stage::kDone : Stage::kTiedNullRows;
-    tied_sweep_.emplace(index_.store());
-    return;
-  }
-  for (size_t i = 0; i < sweep.size(); ++i) {
-    if ((sweep[i].kind() == Kind::kNullList) != wants_nulls) continue;
-    sweep[i].for_each_row([&](CoreRow row) { batch_.push_back({{0, 0}, row}); });
-  }
 }
 
 }  // namespace pgdisk

@@ -4,7 +4,6 @@
 // scan chooses the source: the graph at first, and a pass once that gives up.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "graph/scorer.h"
@@ -15,6 +14,8 @@
 #include "search/ordering.h"
 #include "search/pass_source.h"
 #include "search/pending_rows.h"
+#include "search/tied_rows.h"
+#include "search/wanted_rows.h"
 
 namespace pgdisk {
 
@@ -32,17 +33,17 @@ class Scan {
   enum class Stage : uint8_t {
     kGathering,
     kSortedRows,  // the sorter holds the remaining rows, by exact score
-    kTiedRows,    // the query is equally far from every row that is not NULL
-    kTiedNullRows,
+    kTiedRows,
     kDone,
   };
 
   bool fill_batch();
+  void start_gathering();
   void settle_batch();
   void gather(Batch batch);
   void change_source();
   void sort_remaining_rows();
-  void take_tied_rows();
+  void start_tied_rows(Placement query);
 
   Index index_;
   Scorer scorer_;
@@ -52,12 +53,13 @@ class Scan {
   Ordering ordering_;
   GraphSource graph_;
   PassSource pass_;
-  std::optional<Sweep> tied_sweep_;
+  TiedRows tied_;
 
   RowSource* source_ = nullptr;
   CompleteSource* last_source_ = &pass_;  // takes over when source_ gives up
 
   CoreQuery query_{};
+  WantedRows wanted_;
   simd::Aligned<float> point_;
   bool is_fresh_ = true;
   Stage stage_ = Stage::kDone;

@@ -12,7 +12,7 @@ namespace {
 
 // Tombstones take no place in the pool, so these bound a search among many of them.
 constexpr size_t kHopsPerPoolEntry = 8;
-constexpr size_t kSearchBytes = size_t{4} << 20;
+constexpr size_t kSearchBytes = size_t{8} << 20;
 constexpr float kMargin = 0.5F;  // see Frontier
 
 // Entry points are sampled afresh each time about this fraction of the ids has been handed out.

@@ -303,8 +303,16 @@ std::vector<CoreRow> MemoryHost::search(const Vector& query, size_t limit, const
   check(core_scan_create(&host, &scan_host, &scan));
   const std::unique_ptr<CoreScan, void (*)(CoreScan*)> owner(scan, core_scan_free);
   const size_t expected = how.hint == 0 && how.order == CORE_ORDER_RELAXED ? limit : how.hint;
-  const CoreQuery request{data_or_null(query), how.order,        expected,      how.pool, 8,
-                          how.resume,          how.memory_bytes, how.most_hops, 0};
+  CoreQuery request{};
+  request.vector = data_or_null(query);
+  request.order = how.order;
+  request.expected_rows = expected;
+  request.pool = how.pool;
+  request.beam_width = 8;
+  request.resume = how.resume;
+  request.memory_bytes = how.memory_bytes;
+  request.most_hops = how.most_hops;
+  if (how.adjust) how.adjust(request);
   check(core_scan_start(scan, &request));
 
   const CoreRow last_in_snapshot = table_.size();

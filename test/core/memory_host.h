@@ -39,6 +39,8 @@ struct Search {
   bool resume = true;
   size_t hint = 0;  // expected rows; by default the limit, in relaxed order
   uint64_t most_hops = 0;
+  // Sets whatever else the query is to have.
+  std::function<void(CoreQuery&)> adjust = nullptr;
 };
 
 class MemoryHost {

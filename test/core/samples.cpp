@@ -45,6 +45,23 @@ std::vector<Vector> queries_near(Generator& generator, const std::vector<Vector>
   return queries;
 }
 
+Vector scaled(Vector vector, float factor, float offset) {
+  for (float& value : vector) value = value * factor + offset;
+  return vector;
+}
+
+std::vector<Vector> awkward_points(Generator& generator, size_t dims) {
+  std::vector<Vector> points = clusters(generator, 900, dims, 6);
+  for (size_t i = 0; i < 5; ++i) {
+    for (const float factor : {1e20F, 1e10F, 1e-10F, 1e-25F, 0.0F}) {
+      points.insert(points.begin(), scaled(points.back(), factor * static_cast<float>(i + 1)));
+    }
+  }
+  points.insert(points.end(), 300, Vector());
+  points.insert(points.end(), 300, points[500]);
+  return points;
+}
+
 MemoryHost built(const CoreOptions& options, const std::vector<Vector>& points) {
   MemoryHost host(options);
   for (const Vector& point : points) host.add_to_table(point);

@@ -20,6 +20,11 @@ std::vector<Vector> clusters(Generator& generator, size_t count, size_t dims, si
 std::vector<Vector> queries_near(Generator& generator, const std::vector<Vector>& points,
                                  size_t count);
 
+Vector scaled(Vector vector, float factor, float offset = 0);
+
+// Ordinary rows, and every kind that is not. The last are copies of one vector.
+std::vector<Vector> awkward_points(Generator& generator, size_t dims);
+
 MemoryHost built(const CoreOptions& options, const std::vector<Vector>& points);
 MemoryHost grown(const CoreOptions& options, const std::vector<Vector>& points);
 

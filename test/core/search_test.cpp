@@ -13,24 +13,6 @@ auto metrics() {
 }
 auto makers() { return Catch::Generators::values({&built, &grown}); }
 
-Vector scaled(Vector vector, float factor, float offset = 0) {
-  for (float& value : vector) value = value * factor + offset;
-  return vector;
-}
-
-// Ordinary rows, and every kind that is not.
-std::vector<Vector> awkward_points(Generator& generator, size_t dims) {
-  std::vector<Vector> points = clusters(generator, 900, dims, 6);
-  for (size_t i = 0; i < 5; ++i) {
-    for (const float factor : {1e20F, 1e10F, 1e-10F, 1e-25F, 0.0F}) {
-      points.insert(points.begin(), scaled(points.back(), factor * static_cast<float>(i + 1)));
-    }
-  }
-  points.insert(points.end(), 300, Vector());
-  points.insert(points.end(), 300, points[500]);
-  return points;
-}
-
 }  // namespace
 
 TEST_CASE("recall is high for every metric, built or grown", "[search][slow]") {
