@@ -18,14 +18,17 @@ $(call on_files,clang-format $(1) --style=file:src/.clang-format,$(C_FILES))
 $(call on_files,clang-format $(1),$(CXX_FILES))
 endef
 
-.PHONY: format lint lint-format lint-tidy lint-python lint-shell
+.PHONY: format lint lint-includes lint-format lint-tidy lint-python lint-shell
 
 format:
 	$(call clang_format,-i)
 	$(call on_files,ruff check --quiet --select=I --fix,$(PYTHON_FILES))
 	$(call on_files,ruff format --quiet,$(PYTHON_FILES))
 
-lint: lint-format lint-python lint-shell lint-tidy
+lint: lint-includes lint-format lint-python lint-shell lint-tidy
+
+lint-includes:
+	python scripts/check_includes.py
 
 lint-format:
 	$(call clang_format,--dry-run --Werror)
