@@ -10,6 +10,7 @@
 #include "commands/explain.h"
 #include "commands/vacuum.h"
 #include "common/relpath.h"
+#include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/pathnodes.h"
 #include "optimizer/cost.h"
@@ -18,6 +19,7 @@
 #include "postmaster/autovacuum.h"
 #include "storage/bufmgr.h"
 #include "storage/smgr.h"
+#include "utils/guc.h"
 #include "utils/rel.h"
 
 #if PG_VERSION_NUM < 160000
@@ -57,6 +59,32 @@ compat_is_autovacuum_worker(void)
 	return AmAutoVacuumWorkerProcess();
 #else
 	return IsAutoVacuumWorkerProcess();
+#endif
+}
+
+/* New in 16.5 and 17.1. */
+#ifdef GUC_ALLOW_IN_PARALLEL
+#define COMPAT_GUC_ALLOW_IN_PARALLEL GUC_ALLOW_IN_PARALLEL
+#else
+#define COMPAT_GUC_ALLOW_IN_PARALLEL 0
+#endif
+
+/* Under old_snapshot_threshold, VACUUM may have taken rows from the page that the snapshot sees. */
+static inline void
+compat_test_for_old_snapshot(Snapshot snapshot, Relation relation, Page page)
+{
+#if PG_VERSION_NUM < 170000
+	TestForOldSnapshot(snapshot, relation, page);
+#endif
+}
+
+static inline void
+compat_executor_run_to_end(QueryDesc *query)
+{
+#if PG_VERSION_NUM >= 180000
+	ExecutorRun(query, ForwardScanDirection, 0);
+#else
+	ExecutorRun(query, ForwardScanDirection, 0, true);
 #endif
 }
 

@@ -6,9 +6,16 @@
 #include "utils/guc.h"
 
 #include "api/core.h"
+#include "server/compat.h"
 #include "server/settings.h"
 
 #define DEFAULT_BEAM_WIDTH 8
+
+/*
+ * Defining a setting assigns it the value that the session gave it before the library was loaded.
+ * The server would refuse that, and forget the value, if the library loads during a parallel query.
+ */
+#define SETTING_FLAGS (GUC_EXPLAIN | COMPAT_GUC_ALLOW_IN_PARALLEL)
 
 int diskann_l_value_is = 0;
 int diskann_beam_width = DEFAULT_BEAM_WIDTH;
@@ -46,17 +53,18 @@ diskann_define_settings(void)
 	DefineCustomIntVariable("diskann.l_value_is", "Sets the number of candidates a search keeps.",
 							"0 lets each search decide from the distances it meets.",
 							&diskann_l_value_is, 0, 0, DISKANN_MAX_L_VALUE_IS, PGC_USERSET,
-							GUC_EXPLAIN, check_l_value_is, NULL, NULL);
+							SETTING_FLAGS, check_l_value_is, NULL, NULL);
 	DefineCustomIntVariable("diskann.beam_width", "Sets how many reads a search may overlap.", NULL,
 							&diskann_beam_width, DEFAULT_BEAM_WIDTH, 1, CORE_MAX_BEAM_WIDTH,
-							PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
-	DefineCustomEnumVariable(
-		"diskann.iterative_search", "Sets whether a scan searches on when it needs more rows.",
-		"Results are sorted under both relaxed_order and strict_order.", &diskann_iterative_search,
-		DISKANN_ITERATIVE_RELAXED, iterative_searches, PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
+							PGC_USERSET, SETTING_FLAGS, NULL, NULL, NULL);
+	DefineCustomEnumVariable("diskann.iterative_search",
+							 "Sets whether a scan searches on when it needs more rows.",
+							 "Results are sorted under both relaxed_order and strict_order.",
+							 &diskann_iterative_search, DISKANN_ITERATIVE_RELAXED,
+							 iterative_searches, PGC_USERSET, SETTING_FLAGS, NULL, NULL, NULL);
 	DefineCustomEnumVariable("diskann.io_method",
 							 "Selects how reads of index pages are overlapped.", NULL,
 							 &diskann_io_method, DISKANN_IO_AUTO, io_methods, PGC_USERSET,
-							 GUC_EXPLAIN, NULL, NULL, NULL);
+							 SETTING_FLAGS, NULL, NULL, NULL);
 	MarkGUCPrefixReserved("diskann");
 }
