@@ -126,6 +126,13 @@ bool core_consolidate(const CorePages* pages, size_t memory_bytes, CoreVacuumCou
   });
 }
 
+bool core_dimensions(const CorePages* pages, int* dimensions) {
+  return guarded([&] {
+    pgdisk::Pages plain_pages(*pages);
+    *dimensions = pgdisk::Metapage::read(plain_pages).shape.source_dims;
+  });
+}
+
 bool core_stats(const CorePages* pages, CoreStats* stats) {
   return with_index(pages, [&](auto& index) { *stats = pgdisk::collect_stats(index); });
 }

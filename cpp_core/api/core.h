@@ -85,6 +85,9 @@ bool core_consolidate(const CorePages *pages, size_t memory_bytes, CoreVacuumCou
 
 /* Inspection */
 
+/* Reads only the metapage. */
+bool core_dimensions(const CorePages *pages, int *dimensions);
+
 bool core_stats(const CorePages *pages, CoreStats *stats);
 
 /*

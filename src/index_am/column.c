@@ -12,6 +12,8 @@
 #include "varatt.h"
 
 #include "index_am/column.h"
+#include "pages/guard.h"
+#include "pages/pages.h"
 
 /* In both types, an int16 dimension and two unused bytes precede the elements. */
 #define ELEMENTS_OFFSET 4
@@ -44,20 +46,34 @@ type_name(CoreElement element)
 }
 
 static int
-declared_dimensions(Relation index, CoreElement element)
+stored_dimensions(Relation index)
+{
+	DiskannPages pages;
+	int dimensions;
+
+	diskann_init_pages(&pages, index, NULL);
+	diskann_check_core(index, core_dimensions(&pages.core, &dimensions));
+	return dimensions;
+}
+
+/* ALTER COLUMN ... TYPE can take the declared dimension away, and keep the index as it is. */
+static int
+dimensions_of(Relation index, CoreElement element)
 {
 	Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(index), 0);
 	int32 dimensions = attribute->atttypmod;
 
 	(void) getBaseTypeAndTypmod(attribute->atttypid, &dimensions);
-	if (dimensions < 1 || dimensions > CORE_MAX_DIMENSIONS)
+	if (dimensions >= 1 && dimensions <= CORE_MAX_DIMENSIONS)
+		return dimensions;
+	if (!RELKIND_HAS_STORAGE(index->rd_rel->relkind) || RelationGetNumberOfBlocks(index) == 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("the column of index \"%s\" has no declared dimension",
 					   RelationGetRelationName(index)),
 				errhint("Declare the column with a dimension, as in %s(768), or index a cast to "
 						"such a type.",
 						type_name(element)));
-	return dimensions;
+	return stored_dimensions(index);
 }
 
 static DiskannColumn
@@ -77,7 +93,7 @@ look_up_column(Relation index)
 				errmsg("the operator class of index \"%s\" is not valid for diskann",
 					   RelationGetRelationName(index)),
 				errhint("Use one of pgdisk's operator classes, such as vector_cosine_ops."));
-	column.dimensions = declared_dimensions(index, column.element);
+	column.dimensions = dimensions_of(index, column.element);
 	return column;
 }
 
