@@ -210,6 +210,7 @@ start_search(DiskannScan *state)
 	};
 
 	check_scan_is_supported(scan);
+	state->pages.snapshot = scan->xs_snapshot;
 	take_query(state, &scan->orderByData[0]);
 	if (state->query != NULL)
 		query.vector = diskann_query_elements(index, &column, state->query);

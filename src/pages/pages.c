@@ -11,6 +11,7 @@
 #include "utils/rel.h"
 
 #include "pages/buffer_hints.h"
+#include "pages/free_space_map.h"
 #include "pages/guard.h"
 #include "pages/page_write.h"
 #include "pages/pages.h"
@@ -84,6 +85,7 @@ lock_page(void *context, uint32 block, bool exclusive)
 
 	buffer = pin_page(pages, block);
 	LockBuffer(buffer, exclusive ? BUFFER_LOCK_EXCLUSIVE : BUFFER_LOCK_SHARE);
+	compat_test_for_old_snapshot(pages->snapshot, pages->index, BufferGetPage(buffer));
 	return (CorePage) {.bytes = (const uint8 *) BufferGetPage(buffer), .handle = buffer};
 }
 
@@ -166,6 +168,15 @@ find_room(void *context)
 	return block;
 }
 
+/* After one failure we ask no more. A later VACUUM notes the room again. */
+static bool
+can_record(DiskannPages *pages, BlockNumber block)
+{
+	if (!pages->map_cannot_grow)
+		pages->map_cannot_grow = !diskann_try_to_map_block(pages->index, block);
+	return !pages->map_cannot_grow;
+}
+
 static void
 note_room(void *context, uint32 block, bool has_room)
 {
@@ -182,6 +193,8 @@ note_room(void *context, uint32 block, bool has_room)
 
 	/* Looking first spares an index that only grows from having a map at all. */
 	if (has_room == (GetRecordedFreeSpace(index, block) > 0))
+		return;
+	if (has_room && !can_record(pages, block))
 		return;
 	if (has_room)
 		RecordFreeIndexPage(index, block);

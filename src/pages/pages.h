@@ -6,6 +6,7 @@
 
 #include "storage/bufmgr.h"
 #include "utils/relcache.h"
+#include "utils/snapshot.h"
 
 #include "api/core_host.h"
 
@@ -19,7 +20,9 @@ typedef struct DiskannPages
 	BufferAccessStrategy strategy;
 	BlockNumber pass_end; /* the block after the latest run that was prefetched */
 
+	Snapshot snapshot; /* of a scan, or NULL */
 	bool vacuuming;
+	bool map_cannot_grow;
 	bool offered_last_block;
 } DiskannPages;
 
