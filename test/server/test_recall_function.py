@@ -19,7 +19,7 @@ def test_defaults(db):
     rows = db.execute("SELECT * FROM diskann_recall('ann')").fetchall()
     assert [row[0] for row in rows] == [0, 10, 20, 40, 80, 160]
     assert rows[0][1] >= 0.95
-    assert all(0 < share <= 1 and ms > 0 and exact_ms > 0 for _, share, ms, exact_ms in rows)
+    assert all(0 < share <= 1 and ms > 0 and exact_ms > 0 for _, share, ms, exact_ms, _ in rows)
 
 
 def test_agrees_with_queries_from_outside_the_table(db):
@@ -87,3 +87,51 @@ def test_bad_arguments(db, arguments, message):
     with pytest.raises(psycopg.DataError, match=message):
         measure(db, **arguments)
     assert scalar(db, "SHOW diskann.l_value_is") == "0"
+
+
+def test_hot_updates_do_not_flatter_the_search(db):
+    """The index knows an updated row by an older TID, and must hold it out all the same."""
+    create_table(db, 24)
+    db.execute("ALTER TABLE items SET (fillfactor = 45)")
+    copy_rows(db, gaussian(4000, 24))
+    create_index(db, max_neighbors=20, l_value_ib=10, alpha=1)
+    before = measure(db, samples=300, l_values=(10,))[10]
+    with db.transaction():
+        db.execute("UPDATE items SET tag = 1")
+        assert scalar(db, "SELECT pg_stat_get_xact_tuples_hot_updated('items'::regclass)") == 4000
+    assert measure(db, samples=300, l_values=(10,))[10] == pytest.approx(before, abs=0.025)
+
+
+@pytest.mark.parametrize("metric", ["l2", "ip"])
+def test_self_recall_is_the_share_of_rows_that_their_own_vectors_find(db, metric):
+    points = gaussian(1000, 24)
+    indexed_table(db, points, metric=metric)
+    # Rows that the index lacks stand in for rows that no search reaches.
+    db.execute("UPDATE pg_index SET indisready = false WHERE indexrelid = 'ann'::regclass")
+    copy_rows(db, gaussian(250, 24, seed=1), first_id=1000)
+    db.execute("UPDATE pg_index SET indisready = true WHERE indexrelid = 'ann'::regclass")
+    share = scalar(db, "SELECT self_recall FROM diskann_recall('ann', 10, 1250, '{100}')")
+    assert share == pytest.approx(0.8, abs=0.01)
+
+
+def test_self_recall_excuses_copies_and_rows_that_exact_search_leaves_out(db):
+    points = gaussian(20, 8).repeat(30, axis=0)
+    points[::2] /= 100
+    indexed_table(db, points, metric="ip")
+    create_index(db, index="by_l2")
+    for index in ("ann", "by_l2"):
+        assert (
+            scalar(db, f"SELECT self_recall FROM diskann_recall('{index}', 10, 50, '{{0}}')") == 1
+        )
+
+
+def test_the_owner_needs_no_right_to_any_schema(db):
+    db.execute("CREATE DOMAIN embedding AS vector(32); CREATE TABLE items (id int, v embedding)")
+    copy_rows(db, clusters(500))
+    create_index(db)
+    create_index(db, "(l2_normalize(v)::halfvec(32)) halfvec_l2_ops", index="by_expression")
+    with db.transaction(force_rollback=True):
+        db.execute("CREATE ROLE locked_out; ALTER TABLE items OWNER TO locked_out")
+        db.execute("REVOKE ALL ON SCHEMA public FROM PUBLIC; REVOKE ALL ON items FROM locked_out")
+        assert measure(db)[0] >= 0.95
+        assert measure(db, "by_expression")[0] >= 0.95

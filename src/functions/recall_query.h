@@ -1,0 +1,38 @@
+/*
+ * The queries that diskann_recall runs, over the rows that an index covers.
+ */
+#ifndef PGDISK_RECALL_QUERY_H
+#define PGDISK_RECALL_QUERY_H
+
+#include "nodes/plannodes.h"
+#include "storage/itemptr.h"
+#include "utils/relcache.h"
+
+/* The caller keeps both relations open for as long as it uses a plan. */
+typedef struct DiskannRecallSubject
+{
+	Relation table;
+	Relation index;
+	Oid reader; /* the user whose right to read the table is checked */
+} DiskannRecallSubject;
+
+typedef struct DiskannRecallRow
+{
+	Datum value;
+	ItemPointerData tid;
+} DiskannRecallRow;
+
+/* Its values are the vectors of some rows, the same ones each time. */
+extern PlannedStmt *diskann_plan_sample(const DiskannRecallSubject *subject, int64 count);
+
+/* Its values are the least distances from a vector, through the index or by a sequential scan. */
+extern PlannedStmt *diskann_plan_search(const DiskannRecallSubject *subject, int64 count,
+										bool through_index);
+
+/* Returns a list of DiskannRecallRow, without the NULLs. Only a search takes a vector. */
+extern List *diskann_run_recall_query(PlannedStmt *plan, Oid vector_type, Datum vector);
+
+/* Lasts until the current GUC nesting level ends. */
+extern void diskann_override_setting(const char *name, const char *value);
+
+#endif
