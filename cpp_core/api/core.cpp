@@ -105,6 +105,10 @@ bool core_scan_next(CoreScan* scan, bool previous_used, CoreRow* row) {
   return guarded([&] { *row = scan->next(previous_used); });
 }
 
+void core_scan_expect(CoreScan* scan, double further_rows) { scan->expect(further_rows); }
+
+bool core_scan_has_codes(const CoreScan* scan) { return scan->has_codes(); }
+
 CoreScanCounts core_scan_counts(const CoreScan* scan) { return scan->counts(); }
 
 void core_scan_free(CoreScan* scan) { delete scan; }

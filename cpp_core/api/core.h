@@ -67,6 +67,16 @@ bool core_scan_start(CoreScan *scan, const CoreQuery *query);
  * filtered out, so that strict order need not be kept against it.
  */
 bool core_scan_next(CoreScan *scan, bool previous_used, CoreRow *row);
+
+/*
+ * Says how many more rows the scan will probably be asked for, from the share that has passed the
+ * filter so far: (limit - passed) * (read + 1) / (passed + 1). The scan then weighs the filter
+ * again.
+ */
+void core_scan_expect(CoreScan *scan, double further_rows);
+
+/* False for an index of format 1. */
+bool core_scan_has_codes(const CoreScan *scan);
 CoreScanCounts core_scan_counts(const CoreScan *scan);
 void core_scan_free(CoreScan *scan);
 

@@ -56,7 +56,6 @@ void Builder::finish() {
   shop_.report(CORE_PHASE_WRITE, 0, clusters.node_count);
   Metapage meta{};
   meta.magic = Metapage::kMagic;
-  meta.version = kFormatVersion;
   meta.shape = shape;
   meta.build_pool = shop_.options.build_pool;
   meta.alpha = static_cast<float>(shop_.options.alpha);
@@ -64,7 +63,7 @@ void Builder::finish() {
   meta.codebook_gain = shop_.codec.codebook().gain();
   meta.has_centre = intake_.has_centre() ? 1 : 0;
   meta.live_records = records;
-  PageWriter writer(shop_, meta, records);
+  PageWriter writer(shop_, meta, records, intake_.rows());
 
   write_hub(0, clusters, numbering, writer);
   RecordBuffer buffer(shape);

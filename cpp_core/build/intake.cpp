@@ -23,6 +23,7 @@ Intake::Intake(Workshop& shop, Spool& lists)
       converting_(filling_) {}
 
 void Intake::add(CoreRow row, const void* vector) {
+  rows_.add(row);
   if (vector == nullptr) return chain(Placement::kNull).add(row);
   const auto* bytes = static_cast<const uint8_t*>(vector);
   filling_.rows.push_back(row);

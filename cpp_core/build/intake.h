@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "build/list_chain.h"
+#include "build/row_table_writer.h"
 #include "build/workshop.h"
 
 namespace pgdisk {
@@ -19,6 +20,7 @@ class Intake {
   void add(CoreRow row, const void* vector);
   std::unique_ptr<Spool> finish();
 
+  RowRange rows() const { return rows_; }
   bool has_centre() const { return has_centre_; }
   // After finish(): the number of the first list under a fixed one.
   Id first_list(Placement placement) { return chain(placement).finish(); }
@@ -42,6 +44,7 @@ class Intake {
   Workshop& shop_;
   size_t source_bytes_;
   size_t batch_rows_;
+  RowRange rows_;
   bool has_centre_ = false;
   std::unique_ptr<Spool> points_;
   std::array<ListChain, 3> chains_;

@@ -9,7 +9,7 @@ constexpr size_t kBufferedPages = 16;
 
 }  // namespace
 
-PageWriter::PageWriter(const Workshop& shop, Metapage meta, uint64_t records)
+PageWriter::PageWriter(Workshop& shop, Metapage meta, uint64_t records, RowRange rows)
     : shop_(shop),
       geometry_(shop.shape(), Index::first_record_block(shop.shape())),
       records_(records) {
@@ -17,6 +17,14 @@ PageWriter::PageWriter(const Workshop& shop, Metapage meta, uint64_t records)
     throw LimitExceeded("no more records fit in the index");
   }
   meta.known_blocks = geometry_.block_of(geometry_.home_slot(records - 1)) + 1;
+  const int version = shop.options.format_version;
+  meta.version = version == 0 ? Metapage::kNewestVersion : version;
+  if (meta.has_row_table()) {
+    row_table_.emplace(shop, geometry_, meta.known_blocks, rows);
+    meta.row_root = row_table_->root();
+    meta.row_leaves = row_table_->estimate_leaves(records);
+    meta.row_code_bits = shop.codec.row_code().bits;
+  }
   meta.codec_hash = shop.codec.hash(meta);
   store_unaligned(meta, page(kMetaBlock) + kPageBodyOffset);
   shop.codec.for_each_page([&](uint32_t block, std::span<const uint8_t> body) {
@@ -36,6 +44,12 @@ void PageWriter::add(Record record) {
   const Slot slot = geometry_.home_slot(id);
   std::memcpy(page(geometry_.block_of(slot)) + geometry_.offset_of(slot), record.bytes(),
               shop_.shape().slot_bytes);
+  if (row_table_) row_table_->add_rows(record);
+}
+
+void PageWriter::finish() {
+  if (row_table_) row_table_->finish([&](uint32_t block) { return page(block); });
+  flush();
 }
 
 // Blocks must not go down. Those passed over stay empty.

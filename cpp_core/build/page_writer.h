@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
+#include "build/row_table_writer.h"
 #include "build/workshop.h"
 #include "layout/geometry.h"
 #include "layout/metapage.h"
@@ -12,12 +14,13 @@ namespace pgdisk {
 
 class PageWriter {
  public:
-  // Writes the metapage and the codec, for an index that will have `records` records.
-  PageWriter(const Workshop& shop, Metapage meta, uint64_t records);
+  // Writes the metapage and the codec, for an index that will have `records` records and
+  // `rows`. It sets the metapage's fields that describe the file.
+  PageWriter(Workshop& shop, Metapage meta, uint64_t records, RowRange rows);
 
   // The record's id must be the next one.
   void add(Record record);
-  void finish() { flush(); }
+  void finish();
 
  private:
   uint8_t* page(uint32_t block);
@@ -26,6 +29,7 @@ class PageWriter {
   const Workshop& shop_;
   Geometry geometry_;
   uint64_t records_;
+  std::optional<RowTableWriter> row_table_;
   uint32_t first_buffered_ = 0;
   std::vector<uint8_t> buffer_;
 };

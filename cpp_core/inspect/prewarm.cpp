@@ -23,11 +23,31 @@ class Warmer {
     return true;
   }
 
+  void read(uint32_t block) {
+    if (!claim(block)) return;
+    index_.pages().yield();
+    const PageLock page(index_.pages(), block, Access::kRead);
+  }
+
+  // Level by level, from the root.
+  void read_row_table(const RowTable& table) {
+    uint16_t top = 0;
+    table.read(0, UINT16_MAX, [&](RowPage root, uint32_t) { top = root.header().level; });
+    read(table.root());
+    RowPageBuffer parent(table.code_bytes());
+    for (uint16_t level = top; level > 0; --level) {
+      for (CoreRow low = 0; low < kEndOfRows && !is_done(); low = parent.header().high) {
+        table.read(low, level, [&](RowPage page, uint32_t) { parent.assign(page); });
+        for (size_t i = 0; i < parent.size(); ++i) {
+          if (parent.key(i).tag() != RowKey::kEmptyLeaf) read(parent.key(i).target);
+        }
+      }
+    }
+  }
+
   void read_if(FunctionRef<bool(uint32_t)> is_wanted) {
     for (uint32_t block = 0; block < is_warm_.size() && !is_done(); ++block) {
-      if (!is_wanted(block) || !claim(block)) continue;
-      index_.pages().yield();
-      const PageLock page(index_.pages(), block, Access::kRead);
+      if (is_wanted(block)) read(block);
     }
   }
 
@@ -41,7 +61,8 @@ class Warmer {
 }  // namespace
 
 // Every search reads the metapage, the maps and the hubs, and then walks out from the entry
-// points. So the rest goes breadth first from those, as DiskANN's node cache does.
+// points. So the records go breadth first from those, as DiskANN's node cache does. The row table
+// follows the entry points, since one filter or pass may read all of it.
 uint32_t prewarm(Index& index, uint32_t max_pages) {
   RecordStore& store = index.store();
   const Geometry& geometry = store.geometry();
@@ -67,6 +88,7 @@ uint32_t prewarm(Index& index, uint32_t max_pages) {
         if (warmer.claim(store.block_of(id))) queue.push_back(id);
       }
       targets.clear();
+      if (at == 0 && index.row_table() != nullptr) warmer.read_row_table(*index.row_table());
       if (at == queue.size()) break;
       index.pages().yield();
       if (at % CORE_MAX_BEAM_WIDTH == 0) store.prefetch(std::span(queue).subspan(at));

@@ -16,7 +16,8 @@ CoreStats collect_stats(Index& index) {
                    .train_codebook = meta.is_trained != 0,
                    .max_chunks = meta.shape.chunks,
                    .training_samples = 0,
-                   .update_combining = meta.shape.update_combining != 0};
+                   .update_combining = meta.shape.update_combining != 0,
+                   .format_version = stats.format_version};
 
   for (Sweep sweep(index.store()); sweep.next();) {
     for (size_t i = 0; i < sweep.size(); ++i) {

@@ -1,12 +1,14 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "graph/hubs.h"
 #include "graph/links.h"
 #include "inspect/inspect.h"
+#include "inspect/verify_rows.h"
 
 namespace pgdisk {
 namespace {
@@ -15,12 +17,16 @@ namespace {
 class Verifier {
  public:
   Verifier(Index& index, const CoreRowVisitor& visitor, bool quiescent)
-      : store_(index.store()), visitor_(visitor), quiescent_(quiescent) {}
+      : store_(index.store()), visitor_(visitor), quiescent_(quiescent) {
+    if (index.row_table() != nullptr) row_table_.emplace(index);
+  }
 
   void run() {
     check_fixed_records();
+    if (row_table_) row_table_->check_tree();
     Sweep(store_).for_each([&](Record record) {
       check_record(record);
+      if (row_table_) row_table_->check_entries(record);
       show_rows(record);
       if (quiescent_) check_links(record);
     });
@@ -129,6 +135,7 @@ class Verifier {
   RecordStore& store_;
   const CoreRowVisitor& visitor_;
   bool quiescent_;
+  std::optional<RowTableVerifier> row_table_;
   std::vector<CoreRow> rows_;
   uint64_t nodes_ = 0;
   uint64_t lists_ = 0;
@@ -140,6 +147,8 @@ class Verifier {
 }  // namespace
 
 void verify(Index& index, const CoreRowVisitor& visitor, bool quiescent) {
+  // The cached codec says nothing of its pages.
+  Codec::read(index.pages(), index.meta());
   Verifier(index, visitor, quiescent).run();
 }
 

@@ -23,22 +23,32 @@ Codec::Codec(const Shape& shape) : Codec(shape, Codebook::untrained(shape.codebo
 
 Codec::Codec(const Shape& shape, Codebook codebook)
     : shape_(shape),
-      space_(shape.metric, static_cast<CoreElement>(shape.element), shape.source_dims),
-      codebook_(std::move(codebook)),
-      centre_(shape.dims) {}
+      row_code_(shape.choose_row_code()),
+      space_(std::make_shared<Space>(shape.metric, static_cast<CoreElement>(shape.element),
+                                     shape.source_dims)) {
+  set_codebook(std::move(codebook));
+  set_centre(std::vector<float>(dims()).data());
+}
 
 uint32_t Codec::block_count(const Shape& shape) {
   return divide_up(stored_bytes(shape), kPageBodyBytes);
 }
 
 // The key is a hash of the contents, so no entry can be stale.
-std::shared_ptr<const Codec> Codec::load(Pages& pages, const Metapage& meta) {
-  static std::unordered_map<uint64_t, std::shared_ptr<const Codec>> cache;
+Codec Codec::load(Pages& pages, const Metapage& meta) {
+  static std::unordered_map<uint64_t, Codec> cache;
   if (const auto found = cache.find(meta.codec_hash);
-      found != cache.end() && found->second->shape() == meta.shape) {
+      found != cache.end() && found->second.shape() == meta.shape &&
+      found->second.row_code_.bits == meta.row_code_bits &&
+      found->second.centres().size() == meta.later_centres + size_t{1}) {
     return found->second;
   }
+  const Codec codec = read(pages, meta);
+  if (cache.size() >= kCachedCodecs) cache.erase(cache.begin());
+  return cache.insert_or_assign(meta.codec_hash, codec).first->second;
+}
 
+Codec Codec::read(Pages& pages, const Metapage& meta) {
   std::vector<uint8_t> bytes(block_count(meta.shape) * kPageBodyBytes);
   for (uint32_t page = 0; page < block_count(meta.shape); ++page) {
     const PageLock lock(pages, kMetaBlock + 1 + page, Access::kRead);
@@ -47,26 +57,54 @@ std::shared_ptr<const Codec> Codec::load(Pages& pages, const Metapage& meta) {
   const uint8_t* centroids = &bytes[meta.shape.dims * sizeof(float)];
   Codebook codebook(meta.shape.codebook(), {centroids, centroids + meta.shape.codebook().bytes()},
                     meta.codebook_gain);
-  auto codec = std::make_shared<Codec>(Codec(meta.shape, std::move(codebook)));
-  if (meta.has_centre != 0) codec->set_centre(reinterpret_cast<const float*>(bytes.data()));
-  if (codec->hash(meta) != meta.codec_hash) {
+  Codec codec(meta.shape, std::move(codebook));
+  codec.row_code_.bits = meta.row_code_bits;
+  if (meta.has_centre != 0) codec.set_centre(reinterpret_cast<const float*>(bytes.data()));
+  codec.read_later_centres(pages, meta);
+  if (codec.hash(meta) != meta.codec_hash) {
     throw Damage(kMetaBlock, "wrong checksum of the parameters and the codec");
   }
+  return codec;
+}
 
-  if (cache.size() >= kCachedCodecs) cache.erase(cache.begin());
-  return cache[meta.codec_hash] = std::move(codec);
+void Codec::read_later_centres(Pages& pages, const Metapage& meta) {
+  const size_t pages_each = divide_up(dims(), kValuesPerCentrePage);
+  std::vector<float> values(meta.later_centres * dims());
+  uint32_t block = meta.last_centre_block;
+  for (size_t page = meta.later_centres * pages_each; page-- > 0;) {
+    const PageLock lock(pages, block, Access::kRead);
+    if (kind_of(lock.bytes()) != PageKind::kCentre) throw Damage(block, "no page of a centre");
+    const uint8_t* body = lock.bytes() + kPageBodyOffset;
+    const size_t first = page % pages_each * kValuesPerCentrePage;
+    std::memcpy(&values[page / pages_each * dims() + first], body + sizeof block,
+                std::min(kValuesPerCentrePage, dims() - first) * sizeof(float));
+    block = load_unaligned<uint32_t>(body);
+  }
+  auto centres = std::make_shared<Centres>(*centres_);
+  for (size_t at = 0; at < values.size(); at += dims()) centres->add(&values[at], dims());
+  centres_ = std::move(centres);
 }
 
 void Codec::set_centre(const float* centre) {
-  std::copy_n(centre, dims(), centre_.begin());
-  centre_squared_norm_ = simd::dot(centre, centre, dims());
+  centres_ = std::make_shared<Centres>();
+  add_centre(centre);
+}
+
+void Codec::add_centre(const float* centre) {
+  auto centres = std::make_shared<Centres>(*centres_);
+  centres->add(centre, dims());
+  centres_ = std::move(centres);
+}
+
+void Codec::set_codebook(Codebook codebook) {
+  codebook_ = std::make_shared<Codebook>(std::move(codebook));
 }
 
 std::vector<uint8_t> Codec::serialize() const {
   std::vector<uint8_t> bytes(stored_bytes(shape_));
-  std::memcpy(bytes.data(), centre(), dims() * sizeof(float));
-  std::memcpy(&bytes[dims() * sizeof(float)], codebook_.centroids().data(),
-              codebook_.centroids().size());
+  std::memcpy(bytes.data(), centres()[1].values(), dims() * sizeof(float));
+  std::memcpy(&bytes[dims() * sizeof(float)], codebook_->centroids().data(),
+              codebook_->centroids().size());
   return bytes;
 }
 
@@ -81,20 +119,33 @@ void Codec::for_each_page(FunctionRef<void(uint32_t, std::span<const uint8_t>)> 
 uint64_t Codec::hash(const Metapage& meta) const {
   const std::span parameters(reinterpret_cast<const uint8_t*>(&meta),
                              offsetof(Metapage, codec_hash));
-  return hash_bytes(serialize(), hash_bytes(parameters));
+  uint64_t hash = hash_bytes(serialize(), hash_bytes(parameters)) + meta.row_code_bits;
+  for (size_t number = 2; number <= centres().size(); ++number) {
+    const auto* values = reinterpret_cast<const uint8_t*>(centres()[number].values());
+    hash = hash_bytes({values, dims() * sizeof(float)}, hash);
+  }
+  return hash;
 }
 
 // Taking out the best multiple of the centre, not the centre itself, means that a centre which
 // no longer suits the data does no harm.
 void Codec::store(const float* point, MutableRecord record, float* scratch) const {
   RecordHeader& header = record.header();
-  const bool has_centre = centre_squared_norm_ > 1e-30F && shape_.vector_bits < 32;
-  header.centre_weight = has_centre ? simd::dot(point, centre(), dims()) / centre_squared_norm_ : 0;
-  simd::subtract(point, header.centre_weight, centre(), dims(), scratch);
-  header.scale = simd::quantize(scratch, dims(), shape_.vector_bits,
+  const bool is_rounded = shape_.vector_bits < 32;
+  const Centres::Fit fit = is_rounded ? centres().fit(point, scratch) : Centres::Fit{{0, 0}, 1};
+  header.centre = fit.number;
+  header.centre_weight = fit.weight;
+  header.scale = simd::quantize(is_rounded ? scratch : point, dims(), shape_.vector_bits,
                                 record.mutable_bytes() + kRecordHeaderBytes);
   header.error = std::sqrt(subtract(point, record, scratch));
   header.squared_norm = simd::dot(point, point, dims());
+}
+
+void Codec::encode_row(Record record, std::vector<float>& scratch, uint8_t* code) const {
+  scratch.resize(3 * dims());
+  decode(record, scratch.data());
+  pgdisk::encode_row(row_code_, centres(), scratch.data(), record.header().error, &scratch[dims()],
+                     code);
 }
 
 }  // namespace pgdisk

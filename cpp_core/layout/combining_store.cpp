@@ -30,7 +30,7 @@ class CombiningStore final : public RecordStore {
   LockedRecord read(Id id) override {
     const PageLock map(pages(), geometry().map_block(id), Access::kRead);
     const Slot slot = entry(map.bytes(), id);
-    if (slot == kUnmapped) return {PageLock(), blank_.record()};
+    if (slot == kUnmapped) return {PageLock(), blank()};
     PageLock page(pages(), geometry().block_of(slot), Access::kRead);
     const Record record = checked(page.bytes(), slot, id);
     return {std::move(page), record};
@@ -41,10 +41,11 @@ class CombiningStore final : public RecordStore {
     return slot == kUnmapped ? geometry().map_block(id) : geometry().block_of(slot);
   }
 
-  void copy_run(Id first, size_t count, uint8_t* records) override {
+  bool copy_run(Id first, size_t count, uint8_t* records) override {
     for (size_t i = 0; i < count; ++i) {
       std::memcpy(records + i * shape().slot_bytes, read(first + i)->bytes(), shape().slot_bytes);
     }
+    return true;
   }
 
   void edit(std::span<const Id> ids, Edit change) override {
@@ -65,6 +66,7 @@ class CombiningStore final : public RecordStore {
   Id create(MutableRecord image, std::span<const Id> near, Id anchor, Link link) override {
     for (;; pages().yield()) {
       const Id id = find_free_id();
+      announce(image, id);
       choose_targets(id, near);
       Survey& target = targets_.back();
 
@@ -76,8 +78,10 @@ class CombiningStore final : public RecordStore {
       const uint32_t anchor_block = geometry().block_of(anchor_slot);
       const MutableRecord linked = copy_of(anchor, anchor_slot);
       const bool anchor_moves = anchor_block != target.block && target.free.size() >= 2;
-      locks.add_both(target.block, anchor_moves ? target.block : anchor_block);
-      if (generation_of(locks[target.block]) != target.generation) continue;
+      if (!lock_target(locks, target.block, anchor_moves ? target.block : anchor_block) ||
+          generation_of(locks[target.block]) != target.generation) {
+        continue;
+      }
 
       if (!link(linked, id)) return kNoId;
       if (anchor_moves) {
@@ -181,6 +185,7 @@ class CombiningStore final : public RecordStore {
     std::vector<Id> occupants;
     {
       const PageLock page(pages(), block, Access::kRead);
+      if (is_set_apart(page.bytes())) return result;
       result.generation = generation_of(page.bytes());
       for (Slot slot = first; slot < first + geometry().slots_per_page(); ++slot) {
         const Record record(page.bytes() + geometry().offset_of(slot), shape());
@@ -225,15 +230,14 @@ class CombiningStore final : public RecordStore {
     std::ranges::sort(targets_, {}, [](const Survey& page) { return page.free.size(); });
   }
 
-  RecordBuffer blank_{shape()};
   std::vector<Survey> targets_;  // the one being filled is last
 };
 
 }  // namespace
 
-std::unique_ptr<RecordStore> make_combining_store(Pages& pages, const Shape& shape,
-                                                  uint32_t first_block, uint32_t known_blocks) {
-  return std::make_unique<CombiningStore>(pages, shape, first_block, known_blocks);
+std::unique_ptr<RecordStore> make_combining_store(Pages& pages, const Metapage& meta, Codec& codec,
+                                                  uint32_t first_block) {
+  return std::make_unique<CombiningStore>(pages, meta, codec, first_block);
 }
 
 }  // namespace pgdisk

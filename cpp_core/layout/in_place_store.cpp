@@ -17,9 +17,11 @@ class InPlaceStore final : public RecordStore {
 
   uint32_t block_of(Id id) override { return geometry().block_of(id); }
 
-  void touch(Id id) override {
+  void touch_bytes(Id id, size_t count) override {
     const uint8_t* page = pages().last_address(block_of(id));
-    if (page != nullptr) simd::touch(page + geometry().offset_of(id), shape().record_bytes());
+    if (page == nullptr) return;
+    simd::touch(page + kPageKindOffset, 1);
+    simd::touch(page + geometry().offset_of(id), count);
   }
 
   void for_each_mate(const LockedRecord& locked, FunctionRef<void(Record)> use) override {
@@ -30,10 +32,12 @@ class InPlaceStore final : public RecordStore {
     }
   }
 
-  void copy_run(Id first, size_t count, uint8_t* records) override {
+  bool copy_run(Id first, size_t count, uint8_t* records) override {
     const PageLock page(pages(), block_of(first), Access::kRead);
+    if (is_set_apart(page.bytes())) return false;
     std::memcpy(records, page.bytes() + kPageBodyOffset, count * shape().slot_bytes);
     for (Id id = first; id < first + count; ++id) checked(page.bytes(), id, id);
+    return true;
   }
 
   void edit(std::span<const Id> ids, Edit change) override {
@@ -46,24 +50,22 @@ class InPlaceStore final : public RecordStore {
   }
 
   Id create(MutableRecord image, std::span<const Id> near, Id anchor, Link link) override {
-    for (;;) {
-      const uint32_t block = choose_block(near);
-      {
-        PageLocks locks(pages());
-        locks.add_both(block, block_of(anchor));
-        if (const Id id = free_slot(locks[block], block); id != kNoId) {
-          const MutableRecord linked =
-              scratch().assign(checked(locks[block_of(anchor)], anchor, anchor));
-          if (!link(linked, id)) return kNoId;
-          image.header().id = id;
-          stage(locks, linked, anchor);
-          stage(locks, image, id);
-          locks.commit();
-          return id;
-        }
+    for (;; pages().yield()) {
+      const Id id = choose_id(near);
+      announce(image, id);
+      PageLocks locks(pages());
+      if (!lock_target(locks, block_of(id), block_of(anchor)) ||
+          checked(locks[block_of(id)], id, id).kind() != Kind::kFree) {
+        continue;
       }
-      pages().note_room(block, false);
-      pages().yield();
+      const MutableRecord linked =
+          scratch().assign(checked(locks[block_of(anchor)], anchor, anchor));
+      if (!link(linked, id)) return kNoId;
+      image.header().id = id;
+      stage(locks, linked, anchor);
+      stage(locks, image, id);
+      locks.commit();
+      return id;
     }
   }
 
@@ -81,36 +83,39 @@ class InPlaceStore final : public RecordStore {
     locks.commit();
   }
 
-  Id free_slot(const uint8_t* page, uint32_t block) const {
+  Id free_slot(uint32_t block) {
+    const PageLock page(pages(), block, Access::kRead);
+    if (is_set_apart(page.bytes())) return kNoId;
     const Id first = geometry().first_slot(block);
     for (Id id = first; id < first + geometry().slots_per_page(); ++id) {
-      if (checked(page, id, id).kind() == Kind::kFree) return id;
+      if (checked(page.bytes(), id, id).kind() == Kind::kFree) return id;
     }
     return kNoId;
   }
 
   // A neighbour's page is about to be written anyway, and later searches read both at once.
-  uint32_t choose_block(std::span<const Id>& near) {
+  Id choose_id(std::span<const Id>& near) {
     constexpr size_t kNearPagesTried = 6;
     near = near.first(std::min(near.size(), kNearPagesTried));
     for (; !near.empty(); near = near.subspan(1)) {
-      const PageLock page(pages(), block_of(near[0]), Access::kRead);
-      if (free_slot(page.bytes(), page.block()) != kNoId) return page.block();
+      if (const Id id = free_slot(block_of(near[0])); id != kNoId) return id;
     }
-    for (uint32_t block = 0; (block = pages().find_room()) != CORE_NO_BLOCK;) {
-      if (is_plausible_hint(block)) return block;
+    for (uint32_t block = 0; (block = pages().find_room()) != CORE_NO_BLOCK; pages().yield()) {
+      if (!is_plausible_hint(block)) continue;
+      if (const Id id = free_slot(block); id != kNoId) return id;
+      pages().note_room(block, false);
     }
     const uint32_t block = extend();
     if (geometry().slots_per_page() > 1) pages().note_room(block, true);
-    return block;
+    return geometry().first_slot(block);
   }
 };
 
 }  // namespace
 
-std::unique_ptr<RecordStore> make_in_place_store(Pages& pages, const Shape& shape,
-                                                 uint32_t first_block, uint32_t known_blocks) {
-  return std::make_unique<InPlaceStore>(pages, shape, first_block, known_blocks);
+std::unique_ptr<RecordStore> make_in_place_store(Pages& pages, const Metapage& meta, Codec& codec,
+                                                 uint32_t first_block) {
+  return std::make_unique<InPlaceStore>(pages, meta, codec, first_block);
 }
 
 }  // namespace pgdisk

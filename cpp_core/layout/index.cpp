@@ -5,19 +5,21 @@ namespace pgdisk {
 Index::Index(const CorePages& host)
     : pages_(host), meta_(Metapage::read(pages_)), codec_(Codec::load(pages_, meta_)) {
   const auto make = meta_.shape.update_combining != 0 ? make_combining_store : make_in_place_store;
-  store_ = make(pages_, meta_.shape, first_record_block(meta_.shape), meta_.known_blocks);
+  store_ = make(pages_, meta_, codec_, first_record_block(meta_.shape));
 }
 
 void Index::refresh() {
   const uint64_t old_hash = meta_.codec_hash;
   meta_ = Metapage::read(pages_);
-  if (meta_.shape != shape()) throw Damage(kMetaBlock, "changed record sizes");
-  if (meta_.codec_hash != old_hash) codec_ = Codec::load(pages_, meta_);
+  if (meta_.shape != shape() || meta_.row_code_bits != codec_.row_code().bits) {
+    throw Damage(kMetaBlock, "changed record sizes");
+  }
+  if (meta_.codec_hash != old_hash) codec_.load_centres(pages_, meta_);
 }
 
 // Readers ignore the stored centre until the metapage, written last, says that there is one.
 void Index::set_centre(const float* point) {
-  Codec codec = *codec_;
+  Codec codec = codec_;
   codec.set_centre(point);
   codec.for_each_page([&](uint32_t block, std::span<const uint8_t> body) {
     PageLocks locks(pages_);

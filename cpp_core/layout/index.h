@@ -19,7 +19,7 @@ class Index {
     return kMetaBlock + 1 + Codec::block_count(shape);
   }
 
-  // Rereads the metapage. The shape stays, but the codec changes once if it had no centre.
+  // Rereads the metapage. Of the codec, only the centres can change.
   void refresh();
 
   // For the first insert, under the exclusive writer lock, while no record has a vector.
@@ -29,13 +29,15 @@ class Index {
   const Pages& pages() const { return pages_; }
   const Metapage& meta() const { return meta_; }
   const Shape& shape() const { return store_->shape(); }
-  const Codec& codec() const { return *codec_; }
+  const Codec& codec() const { return codec_; }
   RecordStore& store() { return *store_; }
+  // Null in format 1.
+  RowTable* row_table() { return store_->row_table(); }
 
  private:
   Pages pages_;
   Metapage meta_;
-  std::shared_ptr<const Codec> codec_;
+  Codec codec_;
   std::unique_ptr<RecordStore> store_;
 };
 

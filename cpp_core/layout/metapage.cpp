@@ -3,19 +3,26 @@
 #include <cstring>
 #include <string>
 
-#include "layout/record.h"
-
 namespace pgdisk {
 namespace {
 
 Metapage checked(const uint8_t* page) {
-  const auto meta = load_unaligned<Metapage>(page + kPageBodyOffset);
+  auto meta = load_unaligned<Metapage>(page + kPageBodyOffset);
   if (meta.magic != Metapage::kMagic) throw Damage(kMetaBlock, "bad magic number");
-  if (meta.version != kFormatVersion) {
+  if (meta.version < 1 || meta.version > Metapage::kNewestVersion) {
     throw Damage(kMetaBlock, "unknown format version " + std::to_string(meta.version));
   }
   if (meta.features != 0) throw Damage(kMetaBlock, "unknown features");
   if (!meta.shape.is_sound()) throw Damage(kMetaBlock, "impossible record sizes");
+  if (meta.has_row_table() && (!std::has_single_bit(meta.row_code_bits) || meta.row_code_bits > 8 ||
+                               size_t{meta.shape.dims} * meta.row_code_bits > Space::kMaxDims * 2 ||
+                               meta.later_centres >= Centres::kMost)) {
+    throw Damage(kMetaBlock, "impossible code sizes");
+  }
+  if (!meta.has_row_table()) {
+    meta.row_root = meta.row_leaves = meta.last_centre_block = 0;
+    meta.row_code_bits = meta.later_centres = meta.region_bits = meta.vacant_regions = 0;
+  }
   return meta;
 }
 

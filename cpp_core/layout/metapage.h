@@ -16,6 +16,7 @@ inline constexpr uint32_t kMetaBlock = 0;
 
 struct Metapage {
   static constexpr uint32_t kMagic = 0x6b736470;
+  static constexpr uint32_t kNewestVersion = 2;
 
   uint32_t magic;
   uint32_t version;
@@ -28,18 +29,28 @@ struct Metapage {
   uint16_t is_trained;
   // An index built on no vectors takes its first one as the centre.
   uint16_t has_centre;
-  // Of the fields above and the codec's pages: a checksum, and the key of the codec cache.
+  // Of the fields above, row_code_bits and the codec: a checksum, and the key of the codec cache.
   uint64_t codec_hash;
 
   // Estimates, from the last build, VACUUM or choice of entry points.
   uint32_t known_blocks;
   uint32_t live_records;
   uint32_t dead_records;  // awaiting consolidation
-  uint32_t spare;
+
+  // The rest is zero in format 1.
+  uint32_t row_root;    // the block of the row table's root
+  uint32_t row_leaves;  // an estimate of those that hold any row
+  uint16_t row_code_bits;
+  uint16_t later_centres;      // those after the first
+  uint32_t last_centre_block;  // their pages form a chain, from the last one back
+  uint16_t region_bits;        // see VacantRegions
+  uint16_t vacant_regions;
+
+  bool has_row_table() const { return version >= 2; }
 
   static Metapage read(Pages& pages);
   static void edit(Pages& pages, FunctionRef<void(Metapage&)> change);
 };
-static_assert(sizeof(Metapage) == 72);
+static_assert(sizeof(Metapage) == 88);
 
 }  // namespace pgdisk

@@ -13,8 +13,6 @@
 
 namespace pgdisk {
 
-inline constexpr uint8_t kFormatVersion = 1;
-
 using Id = uint32_t;
 inline constexpr Id kNoId = UINT32_MAX;
 
@@ -52,7 +50,7 @@ inline ListHead list_for(Placement placement) {
 
 struct RecordHeader {
   Kind kind;
-  uint8_t version;
+  uint8_t centre;  // its number; always 1 in format 1
   uint16_t degree;
   Id id;
   // Of a node: the next node on the ring that joins them all. It always has an edge there, which
@@ -90,7 +88,8 @@ class Record {
 
   // With the rounding error compared too, equal bytes all but prove equal source vectors.
   bool has_same_vector(Record other) const {
-    return std::memcmp(bytes_ + kVectorStart, other.bytes_ + kVectorStart, vector_bytes()) == 0;
+    return header().centre == other.header().centre &&
+           std::memcmp(bytes_ + kVectorStart, other.bytes_ + kVectorStart, vector_bytes()) == 0;
   }
 
   // Rows never move between positions. 0 marks an empty one.
@@ -107,6 +106,13 @@ class Record {
     for (size_t position = 0, end = row_capacity(); position < end; ++position) {
       if (const CoreRow found = row(position); found != 0) use(found);
     }
+  }
+  // row_capacity() if there is none.
+  size_t find_row(CoreRow wanted) const {
+    const size_t end = row_capacity();
+    size_t position = 0;
+    while (position < end && row(position) != wanted) ++position;
+    return position;
   }
   size_t row_count() const {
     size_t count = 0;
@@ -158,11 +164,12 @@ class MutableRecord : public Record {
 
   // Writes the header alone, so the bytes after it must be zero.
   void initialize(Kind kind, Id id = kNoId) const {
-    header() = {kind, kFormatVersion, 0, id, kNoId, kNoId, 0, 0, 0, 0};
+    header() = {kind, 1, 0, id, kNoId, kNoId, 0, 0, 0, 0};
   }
   void release() const { store_unaligned<uint64_t>(0, mutable_bytes()); }
 
   void copy_vector(Record from) const {
+    header().centre = from.header().centre;
     std::memcpy(mutable_bytes() + kVectorStart, from.bytes() + kVectorStart, vector_bytes());
   }
 
@@ -174,13 +181,10 @@ class MutableRecord : public Record {
 
   // False if there is no room.
   bool add_row(CoreRow new_row) const {
-    for (size_t position = 0, end = row_capacity(); position < end; ++position) {
-      if (row(position) == 0) {
-        set_row(position, new_row);
-        return true;
-      }
-    }
-    return false;
+    const size_t position = find_row(0);
+    if (position == row_capacity()) return false;
+    set_row(position, new_row);
+    return true;
   }
 
   // Sets edge i, or appends one if i is degree(). Returns where its code goes.

@@ -5,14 +5,17 @@
 
 namespace pgdisk {
 
-RecordStore::RecordStore(Pages& pages, const Shape& shape, uint32_t first_block,
-                         uint32_t known_blocks)
+RecordStore::RecordStore(Pages& pages, const Metapage& meta, Codec& codec, uint32_t first_block)
     : pages_(pages),
-      shape_(shape),
-      geometry_(shape, first_block),
-      known_blocks_(known_blocks),
-      known_limit_(geometry_.id_limit(known_blocks)),
-      scratch_(shape_) {}
+      codec_(codec),
+      shape_(meta.shape),
+      geometry_(shape_, first_block),
+      supply_(pages, geometry_),
+      trusted_limit_(geometry_.id_limit(meta.known_blocks)),
+      scratch_(shape_),
+      blank_(shape_) {
+  if (meta.has_row_table()) row_table_.emplace(pages, supply_, codec, meta.row_root);
+}
 
 Id RecordStore::id_limit() {
   known_blocks_ = pages_.block_count();
@@ -31,14 +34,23 @@ void RecordStore::fail(Id id, const std::string& what) {
                "record " + std::to_string(id) + " " + what);
 }
 
-Record RecordStore::checked(const uint8_t* page, Slot slot, Id id) const {
+// The caller may hold pages. Nobody who holds one of those read here waits for another.
+bool RecordStore::reload(size_t centre) {
+  const Metapage meta = Metapage::read(pages_);
+  if (centre == 0 || centre > meta.later_centres + size_t{1} || meta.shape != shape_) return false;
+  codec_.load_centres(pages_, meta);
+  return true;
+}
+
+Record RecordStore::checked(const uint8_t* page, Slot slot, Id id) {
+  if (is_set_apart(page)) return blank();
   const Record record(page + geometry_.offset_of(slot), shape_);
   const RecordHeader& header = record.header();
   const char* fault = nullptr;
   if (header.kind == Kind::kFree) {
     if (load_unaligned<uint64_t>(record.bytes()) != 0) fault = "is free but not blank";
-  } else if (header.version != kFormatVersion) {
-    fault = "has an unknown format version";
+  } else if (!learn_centre(header.centre)) {
+    fault = "has an unknown centre";
   } else if (header.kind > Kind::kDeadList) {
     fault = "is of an unknown kind";
   } else if (header.id != id) {
@@ -72,9 +84,44 @@ bool RecordStore::edit(Id id, Edit change) {
   return changed;
 }
 
+void RecordStore::edit_many(std::span<const Id> ids, Edit change) {
+  while (!ids.empty()) {
+    const std::span<const Id> part = ids.first(std::min<size_t>(ids.size(), CORE_MAX_BEAM_WIDTH));
+    pages_.yield();
+    for (const Id id : part) touch_vector(id);
+    prefetch(part);
+    edit(part, change);
+    ids = ids.subspan(part.size());
+  }
+}
+
+bool RecordStore::add_row(Id id, CoreRow row) {
+  if (row_table_) {
+    const Record record = scratch_.assign(read(id).record);
+    const size_t position = record.find_row(0);
+    if (position == record.row_capacity()) return false;
+    row_table_->put(row, id, record, position);
+  }
+  return edit(id, [&](MutableRecord record) { return record.add_row(row); });
+}
+
+void RecordStore::announce(Record image, Id id) {
+  if (!row_table_) return;
+  for (size_t position = 0, end = image.row_capacity(); position < end; ++position) {
+    if (image.row(position) != 0) row_table_->put(image.row(position), id, image, position);
+  }
+}
+
+// Whoever holds a page that is set apart must not go on to wait for one of records.
+bool RecordStore::lock_target(PageLocks& locks, uint32_t target, uint32_t other) {
+  if (other < target) locks.add(other);
+  if (is_set_apart(locks.add(target))) return false;
+  locks.add(other);
+  return true;
+}
+
 uint32_t RecordStore::extend() {
-  const uint32_t block = pages_.extend();
-  if (block >= geometry_.max_blocks()) throw LimitExceeded("no more records fit in the index");
+  const uint32_t block = supply_.extend();
   known_blocks_ = block + 1;
   return block;
 }
@@ -103,12 +150,13 @@ Sweep::Sweep(RecordStore& store)
                simd::kCodeOverread) {}
 
 bool Sweep::next() {
-  first_ += size_;
-  size_ = std::min(store_.geometry().slots_per_page(), limit_ - first_);
-  if (size_ == 0) return false;
-  store_.pages().yield();
-  if (first_ >= prefetched_) read_ahead();
-  store_.copy_run(first_, size_, records_.data());
+  do {
+    first_ += size_;
+    size_ = std::min(store_.geometry().slots_per_page(), limit_ - first_);
+    if (size_ == 0) return false;
+    store_.pages().yield();
+    if (first_ >= prefetched_) read_ahead();
+  } while (!store_.copy_run(first_, size_, records_.data()));
   return true;
 }
 

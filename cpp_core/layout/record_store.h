@@ -1,7 +1,10 @@
 // Records by id. Where they lie is the business of the two subclasses alone.
+//
+// A row enters the index only through create() or add_row(), which keep the row table complete.
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,6 +13,7 @@
 #include "layout/geometry.h"
 #include "layout/pages.h"
 #include "layout/record.h"
+#include "layout/row_table.h"
 
 namespace pgdisk {
 
@@ -28,23 +32,37 @@ class RecordStore {
   // The same, given the id of the record about to be created. False calls the creation off.
   using Link = FunctionRef<bool(MutableRecord, Id)>;
 
-  RecordStore(Pages& pages, const Shape& shape, uint32_t first_block, uint32_t known_blocks);
+  // It gives the codec any later centre that it finds a record to need.
+  RecordStore(Pages& pages, const Metapage& meta, Codec& codec, uint32_t first_block);
   RecordStore(const RecordStore&) = delete;
   virtual ~RecordStore() = default;
 
   Pages& pages() const { return pages_; }
   const Shape& shape() const { return shape_; }
   const Geometry& geometry() const { return geometry_; }
+  const PageSupply& supply() const { return supply_; }
+  RowTable* row_table() { return row_table_ ? &*row_table_ : nullptr; }
 
   // Asks the host.
   Id id_limit();
+  // An entry of the row table may name a record that was never written, past the end of the file.
+  bool is_in_file(Id id) { return id < known_limit_ || id < id_limit(); }
   // Every id taken from a record passes here before it is used.
   void check_reference(Id id, Id from) {
-    if (id >= known_limit_ && id >= id_limit()) fail(from, "refers to a record past the end");
+    if (id >= trusted_limit_ && !is_in_file(id)) fail(from, "refers to a record past the end");
   }
   [[noreturn]] void fail(Id id, const std::string& what);
 
-  // The record may be of any kind, or free: slots are reused under a reader's feet.
+  // Checks all that readers rely on in an entry of the row table, from the leaf in this block.
+  void check_entry(const RowEntry& entry, uint32_t block) {
+    const bool is_sound = entry.code != nullptr
+                              ? learn_centre(entry.code[offsetof(RowCodeHeader, centre)])
+                              : entry.kind >= Kind::kNode && entry.kind <= Kind::kNullList;
+    if (!is_sound) throw Damage(block, "an invalid entry in the row table");
+  }
+
+  // The record may be of any kind, or free: slots are reused under a reader's feet. The ids of a
+  // page that is set apart read as free.
   virtual LockedRecord read(Id id) = 0;
   virtual uint32_t block_of(Id id) = 0;
 
@@ -53,16 +71,20 @@ class RecordStore {
   // The same for any number, up to that width from the first.
   void prefetch(std::span<const Id> ids);
   // Draws the record into the CPU's cache, if that needs no lock.
-  virtual void touch(Id /*id*/) {}
+  void touch(Id id) { touch_bytes(id, shape_.record_bytes()); }
+  void touch_vector(Id id) { touch_bytes(id, shape_.edges_offset()); }
   // Shows the other live nodes on the record's page, if they can be trusted without a look-up.
   virtual void for_each_mate(const LockedRecord& /*locked*/, FunctionRef<void(Record)> /*use*/) {}
 
-  // Copies up to slots_per_page() records, from a multiple of that number on.
-  virtual void copy_run(Id first, size_t count, uint8_t* records) = 0;
+  // Copies up to slots_per_page() records, from a multiple of that number on. False if their page
+  // is set apart.
+  virtual bool copy_run(Id first, size_t count, uint8_t* records) = 0;
 
   // `ids` ascend. Records that are free are passed over. Each page's changes are atomic.
   virtual void edit(std::span<const Id> ids, Edit change) = 0;
   bool edit(Id id, Edit change);
+  // Like edit, for any number of records on any pages, which it reads ahead.
+  void edit_many(std::span<const Id> ids, Edit change);
   // Like edit, for the records around the one just created. They may move, to share its page.
   virtual void edit_neighbors(std::span<const Id> ids, Edit change) { edit(ids, change); }
 
@@ -70,12 +92,21 @@ class RecordStore {
   // `near`. Returns the id, or kNoId if `link` declined.
   virtual Id create(MutableRecord image, std::span<const Id> near, Id anchor, Link link) = 0;
 
+  // False if the record has no room, or takes no rows. Call it under the writers' lock.
+  bool add_row(Id id, CoreRow row);
+
   // Advertises a free id to later inserts.
   virtual void note_free(Id id) = 0;
 
  protected:
   // Checks all that readers rely on to stay within the slot.
-  Record checked(const uint8_t* page, Slot slot, Id id) const;
+  Record checked(const uint8_t* page, Slot slot, Id id);
+  virtual void touch_bytes(Id /*id*/, size_t /*count*/) {}
+  Record blank() { return blank_.record(); }
+  // To be called, with no page locked, before `image` is stored under this id.
+  void announce(Record image, Id id);
+  // Locks a page for a new record, and another. False if the first has been set apart meanwhile.
+  static bool lock_target(PageLocks& locks, uint32_t target, uint32_t other);
   uint32_t extend();
   // False if the block is not worth trying, which the host is then told.
   bool is_plausible_hint(uint32_t block);
@@ -86,19 +117,32 @@ class RecordStore {
   bool block_exists(uint32_t block);
 
  private:
+  // False if there is no such centre.
+  bool learn_centre(size_t number) {
+    return number - 1 < codec_.centres().size() || reload(number);
+  }
+  bool reload(size_t centre);
+
   Pages& pages_;
+  Codec& codec_;
   Shape shape_;
   Geometry geometry_;
-  uint32_t known_blocks_;
-  Id known_limit_;
+  PageSupply supply_;
+  std::optional<RowTable> row_table_;
+  // What the host last said. The metapage may count blank pages that a failover has lost, which is
+  // good enough only for ids that records refer to.
+  uint32_t known_blocks_ = 0;
+  Id known_limit_ = 0;
+  Id trusted_limit_;
   uint32_t last_noted_ = CORE_NO_BLOCK;
   RecordBuffer scratch_;
+  RecordBuffer blank_;
 };
 
-std::unique_ptr<RecordStore> make_in_place_store(Pages& pages, const Shape& shape,
-                                                 uint32_t first_block, uint32_t known_blocks);
-std::unique_ptr<RecordStore> make_combining_store(Pages& pages, const Shape& shape,
-                                                  uint32_t first_block, uint32_t known_blocks);
+std::unique_ptr<RecordStore> make_in_place_store(Pages& pages, const Metapage& meta, Codec& codec,
+                                                 uint32_t first_block);
+std::unique_ptr<RecordStore> make_combining_store(Pages& pages, const Metapage& meta, Codec& codec,
+                                                  uint32_t first_block);
 
 // Visits every id that existed when it began, a page's worth at a time, with nothing locked.
 class Sweep {

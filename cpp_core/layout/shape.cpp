@@ -69,6 +69,20 @@ Shape Shape::choose(const CoreOptions& options) {
   return shape;
 }
 
+// The fewest bits that make a code ample, or else the most for which the row table stays under a
+// tenth of the records. It is two bits a dimension at least, unless that is too much.
+RowCodeShape Shape::choose_row_code() const {
+  constexpr size_t kAmpleBits = 256;
+  constexpr size_t kKeyBytes = 12;
+  constexpr size_t kSlotBytesPerEntryByte = 12;
+  RowCodeShape code{dims, 8};
+  while (code.bits > 2 && code.dims * code.bits >= 2 * kAmpleBits) code.bits /= 2;
+  while (code.bits > 1 && (kKeyBytes + code.bytes()) * kSlotBytesPerEntryByte > slot_bytes) {
+    code.bits /= 2;
+  }
+  return code;
+}
+
 bool Shape::is_sound() const {
   const bool known_types = metric.is_known() &&
                            (element == CORE_ELEMENT_FLOAT32 || element == CORE_ELEMENT_FLOAT16) &&

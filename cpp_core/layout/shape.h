@@ -6,15 +6,32 @@
 
 #include "quantize/codebook.h"
 #include "quantize/metric.h"
+#include "quantize/row_code.h"
 #include "types/core_types.h"
 
 namespace pgdisk {
 
-// Every page: the host's header, a 32-bit generation and 32 spare bits, the body, and slack for
-// the kernels that load past the last code.
+// Every page: the host's header, a 32-bit generation, its kind, the body, and slack for the kernels
+// that load past the last code.
 inline constexpr size_t kPageGenerationOffset = CORE_PAGE_HEADER_BYTES;
-inline constexpr size_t kPageBodyOffset = kPageGenerationOffset + 8;
+inline constexpr size_t kPageKindOffset = kPageGenerationOffset + 4;
+inline constexpr size_t kPageBodyOffset = kPageKindOffset + 4;
 inline constexpr size_t kPageBodyBytes = CORE_PAGE_BYTES - kPageBodyOffset - simd::kCodeOverread;
+
+// In format 2, other pages lie among those of records. They never hold a record, before or after.
+enum class PageKind : uint32_t {
+  kPlain = 0,  // its block says what it is: the metapage, the codec, a map or records
+  kRowTable = 0x7067'0001,
+  kCentre = 0x7067'0002,
+};
+
+inline PageKind kind_of(const uint8_t* page) {
+  return load_unaligned<PageKind>(page + kPageKindOffset);
+}
+// Also true of the kinds that a later release may add.
+inline bool is_set_apart(const uint8_t* page) {
+  return static_cast<uint32_t>(kind_of(page)) >> 8 == 0x7067'00;
+}
 
 inline constexpr size_t kRecordHeaderBytes = 32;
 inline constexpr size_t kRowBytes = 6;
@@ -35,6 +52,8 @@ struct Shape {
 
   static Shape choose(const CoreOptions& options);
   bool is_sound() const;
+  // For a new index.
+  RowCodeShape choose_row_code() const;
   CoreShape summary() const;
   bool operator==(const Shape&) const = default;
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <vector>
 
+#include "search/pass_time.h"
 #include "types/core_costs.h"
 
 namespace pgdisk {
@@ -50,6 +51,8 @@ bool has_late_arrivals(std::span<const PendingRow> arrivals, size_t count) {
 EffortPolicy::EffortPolicy(const CoreQuery& query, const Metapage& meta)
     : metric_(meta.shape.metric),
       records_(meta.live_records),
+      hops_for_pass_(
+          static_cast<uint64_t>(pass_time(meta) / core_hop_time(meta.shape.source_dims))),
       expected_rows_(query.expected_rows),
       allowed_hops_(query.most_hops == 0 ? UINT64_MAX : query.most_hops),
       fixed_pool_(query.pool),
@@ -69,7 +72,7 @@ float EffortPolicy::margin(Batch batch) const {
   return (is_automatic() ? kAutomaticMargin : kFixedPoolMargin) * std::pow(depth, kMarginExponent);
 }
 
-uint64_t EffortPolicy::hops_for_pass() const { return records_ / CORE_PASS_RECORDS_PER_HOP; }
+uint64_t EffortPolicy::hops_for_pass() const { return hops_for_pass_; }
 
 uint64_t EffortPolicy::most_steps() const {
   return std::min(std::max(kLeastHopsBeforePass, hops_for_pass()), allowed_hops_);

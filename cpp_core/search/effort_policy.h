@@ -50,6 +50,7 @@ class EffortPolicy {
 
   Metric metric_{};
   uint64_t records_ = 0;
+  uint64_t hops_for_pass_ = 0;
   uint64_t expected_rows_ = 0;
   uint64_t allowed_hops_ = 0;
   size_t fixed_pool_ = 0;

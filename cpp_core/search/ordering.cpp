@@ -18,6 +18,12 @@ void Ordering::start(const CoreQuery& query, const WantedRows& wanted, size_t me
   settled_ = 0;
 }
 
+void Ordering::expect_at_most(uint64_t further_rows) {
+  if (query_.in_pages) return;
+  query_.expected_rows = std::min(query_.expected_rows, settled_ + further_rows);
+  count_ = std::min(count_, planned_count());
+}
+
 size_t Ordering::planned_count() const {
   const uint64_t expected = query_.expected_rows == 0 ? kUsualRowCount : query_.expected_rows;
   const uint64_t growth = settled_ / kSettledPerRowOfBatch;

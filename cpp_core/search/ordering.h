@@ -22,6 +22,9 @@ class Ordering {
 
   void start(const CoreQuery& query, const WantedRows& wanted, size_t memory_bytes);
 
+  // For a scan that from now on finds only rows that pass the caller's filter.
+  void expect_at_most(uint64_t further_rows);
+
   void begin_batch();
   Batch rows_to_gather() const;
   // Once those are gathered. `is_cold` says that the table's pages may be on disk.

@@ -16,32 +16,32 @@ void PassSource::for_each_remaining_record(Use use) {
   Sweep(index_.store()).for_each([&](Record record) {
     ++records_swept_;
     if (record.row_capacity() == 0) return;
-    if (searched_ == nullptr) return use(record, Ranked());
+    if (searched_ == nullptr) return use(record, Candidate{});
     if (searched_->is_claimed(record.id())) return;
     const float lowest = to_bound(collector_.interval_of(record).low);
-    const Ranked rank(std::nextafter(lowest, -kInfinity), record.id());
-    if (!remaining_.is_taken(rank)) use(record, rank);
+    const Candidate candidate{Ranked(std::nextafter(lowest, -kInfinity), record.id()), 0};
+    if (!remaining_.is_taken(candidate)) use(record, candidate);
   });
 }
 
 bool PassSource::gather(Batch batch) {
-  const auto pass = [&](FunctionRef<void(Ranked)> use) {
-    for_each_remaining_record([&](Record, Ranked rank) { use(rank); });
+  const auto pass = [&](RemainingRecords::Use use) {
+    for_each_remaining_record([&](Record, Candidate candidate) { use({&candidate, 1}); });
   };
   collector_.set_pool_size(batch.count);
   while (!collector_.is_full()) {
-    const std::optional<Ranked> next = remaining_.peek(pass);
-    if (!next || next->value() > collector_.bound()) break;
+    const std::optional<Candidate> next = remaining_.peek(pass);
+    if (!next || next->rank.value() > collector_.bound()) break;
     remaining_.take(*next);
     index_.pages().yield();
-    const LockedRecord locked = index_.store().read(next->tag());
+    const LockedRecord locked = index_.store().read(next->rank.tag());
     collector_.add_rows(locked.record, collector_.interval_of(locked.record));
   }
   return true;
 }
 
 void PassSource::for_each_remaining_row(FunctionRef<void(CoreRow)> use) {
-  for_each_remaining_record([&](Record record, Ranked) { record.for_each_row(use); });
+  for_each_remaining_record([&](Record record, Candidate) { record.for_each_row(use); });
 }
 
 }  // namespace pgdisk

@@ -1,4 +1,5 @@
-// Rows from sequential passes over the index, record by record in order of lowest possible score.
+// Rows from sequential passes over the records, in order of lowest possible score. Format 1 has
+// no other way.
 //
 // It takes in every record that the graph search did not, so a scan read to its end has seen every
 // row, once.

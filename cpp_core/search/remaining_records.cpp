@@ -4,50 +4,79 @@
 #include <functional>
 
 namespace pgdisk {
+namespace {
+
+constexpr size_t kLeastKept = 2048;
+// Half of those kept survive the pass, and hard data needs some tens of closer looks for a row.
+constexpr size_t kKeptPerRow = 64;
+
+}  // namespace
 
 void RemainingRecords::reset(size_t memory_bytes) {
-  source_ = Source::kNone;
-  most_kept_ = std::max<size_t>(2, memory_bytes / (2 * sizeof(Ranked)));
-  kept_.clear();
-  last_taken_ = Ranked(INT64_MIN);
+  first_kept_ = most_kept_ = std::max<size_t>(2, memory_bytes / sizeof(Candidate));
+  last_taken_ = {Ranked(INT64_MIN), 0};
+  forget_candidates();
 }
 
-void RemainingRecords::keep_best(Pass pass) {
-  source_ = Source::kAll;
-  Ranked cutoff(INT64_MAX);
-  pass([&](Ranked rank) {
-    if (rank >= cutoff) return;
-    kept_.push_back(rank);
-    if (kept_.size() < most_kept_) return;
-    const auto middle = kept_.begin() + std::ssize(kept_) / 2;
-    std::ranges::nth_element(kept_, middle);
-    cutoff = *middle;
-    kept_.erase(middle, kept_.end());
-    source_ = Source::kBest;
+void RemainingRecords::expect(size_t rows) {
+  first_kept_ = std::min(kLeastKept + std::min(rows, most_kept_) * kKeptPerRow, most_kept_);
+}
+
+void RemainingRecords::forget_candidates() {
+  source_ = Source::kNone;
+  kept_.clear();
+}
+
+void RemainingRecords::keep_best(Pass pass, size_t most) {
+  // Untouched memory costs nothing, and growing by steps would hold two copies at once.
+  kept_.reserve(most);
+  Candidate cutoff{Ranked(INT64_MAX), UINT64_MAX};
+  bool has_all = true;
+  pass([&](std::span<const Candidate> candidates) {
+    for (const Candidate candidate : candidates) {
+      if (candidate.rank > cutoff.rank || candidate > cutoff || is_taken(candidate)) continue;
+      kept_.push_back(candidate);
+      if (kept_.size() < most) continue;
+      const auto last = kept_.begin() + (std::ssize(kept_) - 1) / 2;
+      std::ranges::nth_element(kept_, last);
+      cutoff = *last;
+      kept_.erase(last + 1, kept_.end());
+      has_all = false;
+    }
   });
   std::ranges::make_heap(kept_, std::greater());
+  source_ = has_all ? Source::kAll : most < most_kept_ ? Source::kFew : Source::kBest;
 }
 
-std::optional<Ranked> RemainingRecords::peek(Pass pass) {
-  if (source_ == Source::kNone) keep_best(pass);
-  if (!kept_.empty()) return kept_.front();
-  if (source_ == Source::kAll) return {};
+void RemainingRecords::fill_sorter(Pass pass) {
+  source_ = Source::kSorter;
+  sorter_.begin();
+  pass([&](std::span<const Candidate> candidates) {
+    for (const Candidate candidate : candidates) {
+      if (!is_taken(candidate)) sorter_.put(candidate.rank.bits(), candidate.row);
+    }
+  });
+  sorter_.finish();
+}
 
-  if (source_ == Source::kBest) {
-    source_ = Source::kSorter;
-    sorter_.begin();
-    pass([&](Ranked rank) { sorter_.put(rank.bits(), 0); });
-    sorter_.finish();
+std::optional<Candidate> RemainingRecords::peek(Pass pass) {
+  while (source_ != Source::kSorter) {
+    for (; !kept_.empty(); kept_.pop_back()) {
+      if (!is_taken(kept_.front())) return kept_.front();
+      std::ranges::pop_heap(kept_, std::greater());
+    }
+    if (source_ == Source::kAll) return {};
+    if (source_ == Source::kBest) {
+      fill_sorter(pass);
+    } else {
+      keep_best(pass, source_ == Source::kNone ? first_kept_ : most_kept_);
+    }
   }
-  if (sorter_.empty()) return {};
-  return Ranked(sorter_.key());
-}
-
-void RemainingRecords::take(Ranked peeked) {
-  last_taken_ = peeked;
-  if (source_ == Source::kSorter) return sorter_.advance();
-  std::ranges::pop_heap(kept_, std::greater());
-  kept_.pop_back();
+  for (; !sorter_.empty(); sorter_.advance()) {
+    const Candidate next{Ranked(sorter_.key()), sorter_.value()};
+    if (!is_taken(next)) return next;
+  }
+  return {};
 }
 
 }  // namespace pgdisk

@@ -1,10 +1,11 @@
-// The records that a graph search has not visited, in order of rank, from sequential passes.
+// The records or rows that a graph search has not visited, in order of rank, from passes over them.
 //
-// Few scans want more than the first of them, so the first pass keeps only the best in memory.
-// If those run out, a second pass gives all the rest to the host's sorter.
+// Few scans want more than the first of them, so a pass keeps only the best in memory. If those run
+// out, a further pass keeps as many as memory allows, and a last one gives the rest to the sorter.
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "base/function_ref.h"
@@ -13,32 +14,47 @@
 
 namespace pgdisk {
 
+struct Candidate {
+  Ranked rank;  // tagged with the record's id
+  CoreRow row;  // or 0 for all of the record's
+
+  auto operator<=>(const Candidate&) const = default;
+};
+
 class RemainingRecords {
  public:
-  // Makes a pass, and shows the rank of each record that has not been taken.
-  using Pass = FunctionRef<void(FunctionRef<void(Ranked)>)>;
+  using Use = FunctionRef<void(std::span<const Candidate>)>;
+  // Makes a pass. It may show a candidate more than once, and those that have been taken.
+  using Pass = FunctionRef<void(Use)>;
 
   explicit RemainingRecords(HostSorter& sorter) : sorter_(sorter) {}
 
   void reset(size_t memory_bytes);
+  // About so many rows will be wanted. Keeping fewer candidates makes a pass quicker.
+  void expect(size_t rows);
+  // For passes that will show other candidates. What has been taken stays so.
+  void forget_candidates();
 
-  // The best record that has not been taken.
-  std::optional<Ranked> peek(Pass pass);
-  void take(Ranked peeked);
+  // The best candidate that has not been taken.
+  std::optional<Candidate> peek(Pass pass);
+  void take(Candidate peeked) { last_taken_ = peeked; }
 
-  // A record's rank is the same in every pass, so it tells.
-  bool is_taken(Ranked rank) const { return rank <= last_taken_; }
+  // A candidate's rank is the same in every pass, so it tells.
+  bool is_taken(Candidate candidate) const { return candidate <= last_taken_; }
 
  private:
-  enum class Source : uint8_t { kNone, kBest, kAll, kSorter };
+  // What the last pass left in kept_, unless the sorter has the candidates.
+  enum class Source : uint8_t { kNone, kFew, kBest, kAll, kSorter };
 
-  void keep_best(Pass pass);
+  void keep_best(Pass pass, size_t most);
+  void fill_sorter(Pass pass);
 
   HostSorter& sorter_;
   Source source_ = Source::kNone;
   size_t most_kept_ = 0;
-  std::vector<Ranked> kept_;  // a min-heap
-  Ranked last_taken_{INT64_MIN};
+  size_t first_kept_ = 0;
+  std::vector<Candidate> kept_;  // a min-heap
+  Candidate last_taken_{};
 };
 
 }  // namespace pgdisk

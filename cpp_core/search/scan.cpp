@@ -30,22 +30,27 @@ Scan::Scan(const CorePages& pages, const CoreScanHost& host)
       ordering_(pending_, collector_),
       graph_(index_, scorer_, collector_),
       pass_(index_, collector_, sorter_),
+      codes_(index_, collector_, sorter_, filter_),
+      choice_(index_, filter_),
       tied_(index_, pending_) {}
 
 CoreScanCounts Scan::counts() const {
   CoreScanCounts counts = counts_;
   counts.hops = graph_.hops();
   counts.pages_read = index_.pages().locks_taken();
-  counts.pages_missed = graph_.misses();
+  counts.pages_missed = misses();
   counts.rechecks = pending_.rechecks();
-  counts.sequential_passes = pass_.passes() + tied_.passes();
+  counts.sequential_passes = pass_.passes() + tied_.passes() + codes_.counts().passes;
+  counts.rows_ranked = codes_.counts().rows_ranked;
+  counts.searches_filtered = codes_.counts().filtered_searches;
 
   const int dims = index_.shape().source_dims;
   const auto vector_bytes = static_cast<double>(index_.codec().space().source_bytes());
   const uint64_t records_swept = pass_.records_swept() + tied_.records_swept();
   counts.time = static_cast<double>(counts.hops) * core_hop_time(dims) +
                 static_cast<double>(records_swept) * core_pass_time_per_record(dims) +
-                static_cast<double>(counts.rechecks) * core_recheck_time(dims, vector_bytes);
+                static_cast<double>(counts.rechecks) * core_recheck_time(dims, vector_bytes) +
+                codes_.time();
   return counts;
 }
 
@@ -58,7 +63,10 @@ void Scan::start(const CoreQuery& query) {
   batch_.clear();
   batch_position_ = 0;
   last_returned_ = last_used_ = INT64_MIN;
-  misses_at_start_ = graph_.misses();
+  at_start_ = counts();
+  filter_.start(has_codes() ? query.filter : nullptr, index_.pages().guard(),
+                memory_for(kRemainderShare, query) / 2);
+  choice_.start(query);
 
   const Placement placement = index_.codec().space().map(query.vector, Role::kQuery, point_);
   const bool is_extreme = placement == Placement::kExtreme;
@@ -68,7 +76,7 @@ void Scan::start(const CoreQuery& query) {
   if (!has_rows_to_rank) {
     start_tied_rows(placement);
   } else if (is_extreme || query.order == CORE_ORDER_EXACT) {
-    pass_.start(nullptr, 0);
+    start_last_source(false);
     sort_remaining_rows();
   } else {
     start_gathering();
@@ -78,7 +86,9 @@ void Scan::start(const CoreQuery& query) {
 void Scan::start_gathering() {
   stage_ = Stage::kGathering;
   scorer_.aim_at_query(index_.codec(), point_.data());
-  pass_.start(&graph_.frontier(), memory_for(kRemainderShare, query_));
+  start_last_source(true);
+  if (weigh_filter(false)) return;
+  codes_.leave_out(graph_.frontier());
 
   // However many rows are expected, few may lie within a cutoff.
   CoreQuery search = query_;
@@ -87,6 +97,41 @@ void Scan::start_gathering() {
   }
   source_ = &graph_;
   if (!graph_.start(search, memory_for(kGraphShare, query_))) source_ = last_source_;
+}
+
+void Scan::start_last_source(bool is_scored) {
+  const size_t memory_bytes = memory_for(kRemainderShare, query_);
+  if (has_codes()) {
+    last_source_ = &codes_;
+    codes_.start(is_scored ? point_.data() : nullptr,
+                 filter_.has_filter() ? memory_bytes / 2 : memory_bytes);
+  } else {
+    last_source_ = &pass_;
+    pass_.start(is_scored ? &graph_.frontier() : nullptr, memory_bytes);
+  }
+}
+
+// True if the scan takes the filter's rows from now on.
+bool Scan::weigh_filter(bool has_left_graph) {
+  if (!filter_.has_filter()) return false;
+  if (codes_.is_filtered()) return true;
+  const CoreScanCounts now = counts();
+  const auto reads = static_cast<double>(now.pages_read - at_start_.pages_read);
+  const auto missed = static_cast<double>(now.pages_missed - at_start_.pages_missed);
+  if (choice_.prefers_filter(
+          {.time = now.time - at_start_.time + missed * CORE_PAGE_READ_TIME,
+           .missed_share = std::min(missed / (reads + 1), 1.0),
+           .has_left_graph = has_left_graph,
+           .has_made_pass = now.sequential_passes > at_start_.sequential_passes})) {
+    take_filter();
+  }
+  return codes_.is_filtered();
+}
+
+void Scan::take_filter() {
+  source_ = &codes_;
+  codes_.keep_to_filter();
+  ordering_.expect_at_most(static_cast<uint64_t>(choice_.rows_to_pass() + 0.5));
 }
 
 void Scan::start_tied_rows(Placement query) {
@@ -108,6 +153,7 @@ CoreRow Scan::next(bool previous_used) {
       continue;
     }
     last_returned_ = found.high;
+    choice_.count_returned_row();
     return found.row;
   }
 }
@@ -119,8 +165,10 @@ bool Scan::fill_batch() {
   if (!batch_.empty()) return true;
 
   if (stage_ == Stage::kSortedRows && !sorter_.empty()) {
-    batch_.push_back({{sorter_.key(), sorter_.key()}, sorter_.value()});
-    sorter_.advance();
+    const PendingRow& found =
+        batch_.emplace_back(PendingRow{{sorter_.key(), sorter_.key()}, sorter_.value()});
+    // A filter may have given the row more than once.
+    while (!sorter_.empty() && sorter_.value() == found.row) sorter_.advance();
   } else if (stage_ != Stage::kTiedRows || !tied_.next(batch_)) {
     stage_ = Stage::kDone;
   }
@@ -129,12 +177,13 @@ bool Scan::fill_batch() {
 
 void Scan::settle_batch() {
   using enum Ordering::Outcome;
+  if (choice_.has_returned_rows()) weigh_filter(source_ != &graph_);
   ordering_.begin_batch();
   Ordering::Outcome outcome = kGatherAgain;
   while (outcome == kGatherAgain) {
     gather(ordering_.rows_to_gather());
     if (stage_ != Stage::kGathering) return;
-    outcome = ordering_.try_to_settle(graph_.misses() > misses_at_start_, batch_);
+    outcome = ordering_.try_to_settle(misses() > at_start_.pages_missed, batch_);
   }
   // No batch before held a NaN or a NULL, so the lists repeat no row.
   if (outcome == kReachedCutoff) start_tied_rows(Placement::kInGraph);
@@ -151,13 +200,16 @@ void Scan::gather(Batch batch) {
 
 void Scan::change_source() {
   source_ = last_source_;
-  if (graph_.effort().can_afford_pass()) return;
+  if (weigh_filter(true) || graph_.effort().can_afford_pass()) return;
+  if (filter_.has_filter()) return take_filter();
   stage_ = Stage::kDone;
   ++counts_.searches_abandoned;
 }
 
 void Scan::sort_remaining_rows() {
   stage_ = Stage::kSortedRows;
+  // Every row that is left costs an exact distance now, which is more than the filter takes for it.
+  if (filter_.has_filter() && !codes_.is_filtered()) codes_.keep_to_filter();
   sorter_.begin();
   const auto put = [&](CoreRow row) {
     if (Key key = 0; pending_.exact_key(row, &key) && wanted_.contains(key)) sorter_.put(key, row);

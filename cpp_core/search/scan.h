@@ -1,19 +1,22 @@
 // An ordered scan: rows by distance from a query, for as long as the caller asks.
 //
 // A RowSource finds rows, the Collector keeps them, and the Ordering settles them in batches. The
-// scan chooses the source: the graph at first, and a pass once that gives up.
+// scan chooses the source: the graph at first, a pass once that gives up, and the rows of the
+// caller's filter as soon as those are cheaper than either.
 #pragma once
 
 #include <vector>
 
 #include "graph/scorer.h"
 #include "layout/index.h"
+#include "search/code_source.h"
 #include "search/collector.h"
 #include "search/graph_source.h"
 #include "search/host_sorter.h"
 #include "search/ordering.h"
 #include "search/pass_source.h"
 #include "search/pending_rows.h"
+#include "search/source_choice.h"
 #include "search/tied_rows.h"
 #include "search/wanted_rows.h"
 
@@ -26,6 +29,8 @@ class Scan {
   void start(const CoreQuery& query);
   // 0 at the end.
   CoreRow next(bool previous_used);
+  void expect(double further_rows) { choice_.expect(further_rows); }
+  bool has_codes() const { return index_.meta().has_row_table(); }
   CoreScanCounts counts() const;
 
  private:
@@ -42,6 +47,10 @@ class Scan {
   void settle_batch();
   void gather(Batch batch);
   void change_source();
+  void start_last_source(bool is_scored);
+  bool weigh_filter(bool has_left_graph);
+  void take_filter();
+  uint64_t misses() const { return graph_.misses() + codes_.counts().misses; }
   void sort_remaining_rows();
   void start_tied_rows(Placement query);
 
@@ -53,6 +62,9 @@ class Scan {
   Ordering ordering_;
   GraphSource graph_;
   PassSource pass_;
+  FilterReader filter_;
+  CodeSource codes_;
+  SourceChoice choice_;
   TiedRows tied_;
 
   RowSource* source_ = nullptr;
@@ -63,8 +75,8 @@ class Scan {
   simd::Aligned<float> point_;
   bool is_fresh_ = true;
   Stage stage_ = Stage::kDone;
-  uint64_t misses_at_start_ = 0;
-  CoreScanCounts counts_{};  // those that no other member keeps
+  CoreScanCounts at_start_{};  // of this query
+  CoreScanCounts counts_{};    // those that no other member keeps
 
   std::vector<PendingRow> batch_;
   size_t batch_position_ = 0;

@@ -11,8 +11,15 @@
 #define CORE_FIRST_ROW_HOPS 40
 #define CORE_HOPS_PER_ROW 2.5
 
-/* A sequential pass gets through this many records in the time of a hop. */
+/* A pass over the records, which format 1 needs, through this many in the time of a hop. */
 #define CORE_PASS_RECORDS_PER_HOP 6
+
+/* Of locking a page of row codes, and of finding one row there. */
+#define CORE_CODE_PAGE_TIME 0.15
+#define CORE_CODE_LOOKUP_TIME 0.03
+
+/* What a page that is not in memory adds, with several reads under way. */
+#define CORE_PAGE_READ_TIME 20.0
 
 /* From the table, for a row that is not in the processor's cache. */
 #define CORE_ROW_FETCH_TIME 1.0
@@ -40,6 +47,41 @@ static inline double
 core_pass_time_per_record(int dimensions)
 {
 	return core_hop_time(dimensions) / CORE_PASS_RECORDS_PER_HOP;
+}
+
+/* Of ranking one row by its code, in a run of rows. */
+static inline double
+core_code_time(int dimensions)
+{
+	return 0.015 + 0.00002 * dimensions;
+}
+
+/* Of ranking every row, whose codes lie on so many pages. */
+static inline double
+core_code_pass_time(int dimensions, double rows, double code_pages)
+{
+	return rows * core_code_time(dimensions) + code_pages * CORE_CODE_PAGE_TIME;
+}
+
+/* Of ranking the rows that a filter gives, which must first be found among the others. */
+static inline double
+core_ranking_time(int dimensions, double rows, double code_pages)
+{
+	return rows * (core_code_time(dimensions) + CORE_CODE_LOOKUP_TIME) +
+		   rows * code_pages / (rows + code_pages + 1) * CORE_CODE_PAGE_TIME;
+}
+
+/* How many records must be read to tell which of the ranked rows are the nearest `rows`. */
+static inline double
+core_closer_looks(double rows)
+{
+	return 30 + 3 * rows;
+}
+
+static inline double
+core_look_time(int dimensions)
+{
+	return core_hop_time(dimensions) / 4;
 }
 
 /* Of the operator, on a vector at hand. */

@@ -117,6 +117,42 @@ typedef struct CoreScanHost
 	bool (*sort_next)(void *context, int64_t *key, uint64_t *value);
 } CoreScanHost;
 
+/*
+ * The rows that can pass a query's filter, from the filter's own indexes or plan. They may come in
+ * any order, repeat, and include rows that fail. Ascending order is the cheapest. A row is
+ * block * 65536 + offset here, and an offset of 0 stands for every row of its block.
+ *
+ * Called with no page locked, and perhaps never. A scan may leave it half read between rows.
+ */
+typedef struct CoreFilter
+{
+	void *context;
+
+	/* Starts, or starts again. */
+	void (*begin)(void *context);
+
+	/* Gives between 1 and `room` rows, or 0 at the end. */
+	int (*next)(void *context, CoreRow *rows, int room);
+
+	/*
+	 * NULL, unless the rows come from the table, which names a row's newest version where indexes
+	 * name the first. Gives that first one, or 0, for a row of the last batch that the index lacks.
+	 */
+	CoreRow (*root_of)(void *context, CoreRow row);
+
+	/* How many rows that pass the caller wants; 0 if unknown. */
+	uint64_t limit;
+
+	/* Whether the first rows cost little. If not, all the work comes before them. */
+	bool is_incremental;
+
+	/* The planner's estimates, with times in microseconds, and whether `rows` has any ground. */
+	double rows;
+	double start_time;
+	double row_time;
+	bool is_trusted;
+} CoreFilter;
+
 typedef enum CoreBuildPhase
 {
 	CORE_PHASE_PARTITION,

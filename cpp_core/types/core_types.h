@@ -34,6 +34,7 @@ typedef struct CoreOptions
 	int max_chunks;       /* 0: automatic */
 	int training_samples; /* 0: automatic */
 	bool update_combining;
+	int format_version; /* 0: the newest. Only tests make an index of an older one. */
 } CoreOptions;
 
 /* What the options come to, once a record has to fit a page. */
@@ -101,6 +102,12 @@ typedef struct CoreQuery
 	 * order however many are read.
 	 */
 	bool in_pages;
+
+	/*
+	 * NULL, or the rows that can pass the caller's filter. The scan may then leave out any other.
+	 * It is copied. An index without row codes ignores it.
+	 */
+	const CoreFilter *filter;
 } CoreQuery;
 
 /* Totals over the life of a scan. */
@@ -113,7 +120,9 @@ typedef struct CoreScanCounts
 	uint64_t sequential_passes;
 	uint64_t rows_dropped; /* found too late for strict order */
 	uint64_t searches_abandoned;
-	double time; /* of the hops, passes and rechecks, by core_costs.h */
+	uint64_t rows_ranked;       /* by their codes */
+	uint64_t searches_filtered; /* those that went on with only the filter's rows */
+	double time;                /* of all that work, and of reading the filter, by core_costs.h */
 } CoreScanCounts;
 
 /* Vacuum */

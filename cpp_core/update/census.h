@@ -11,6 +11,12 @@ inline bool is_spent(Record record) {
   return record.row_count() == 0 && (record.is_list() || record.header().next == kNoId);
 }
 
+inline bool kill_if_spent(MutableRecord record) {
+  if (!is_spent(record)) return false;
+  record.header().kind = record.is_list() ? Kind::kDeadList : Kind::kTombstone;
+  return true;
+}
+
 struct Census {
   CoreVacuumCounts counts{};
   uint32_t live = 0;

@@ -224,20 +224,16 @@ void Inserter::offer_as_longest() {
 bool Inserter::add_row(Id owner, Kind list_kind, CoreRow row) {
   RecordStore& store = index_.store();
   for (;; index_.pages().yield()) {
-    bool is_alive = false;
+    if (store.add_row(owner, row)) return true;
     Id first = kNoId;
-    const bool added = store.edit(owner, [&](MutableRecord record) {
-      is_alive = record.row_capacity() > 0;
-      first = record.header().next;
-      return record.add_row(row);
-    });
-    if (added || !is_alive) return added;
+    {
+      const LockedRecord locked = store.read(owner);
+      if (locked->row_capacity() == 0) return false;
+      first = locked->header().next;
+    }
 
     const Id living = skip_dead(store, owner, first, &RecordHeader::next);
-    if (living != kNoId &&
-        store.edit(living, [&](MutableRecord list) { return list.add_row(row); })) {
-      return true;
-    }
+    if (living != kNoId && store.add_row(living, row)) return true;
 
     RecordBuffer buffer(index_.shape());
     const MutableRecord list = buffer.reset(list_kind);

@@ -144,7 +144,10 @@ extend(void *context)
 	BlockNumber block = BufferGetBlockNumber(buffer);
 
 	ReleaseBuffer(buffer);
-	RelationSetTargetBlock(index, block);
+
+	/* While the target has room, the core wants the page for something other than records. */
+	if (RelationGetTargetBlock(index) == InvalidBlockNumber)
+		RelationSetTargetBlock(index, block);
 	return block;
 }
 

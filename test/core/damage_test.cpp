@@ -35,9 +35,9 @@ TEST_CASE("verification says what is wrong, and in which block", "[damage]") {
     node.header().id = 7;
     is_reported("wrong id");
   }
-  SECTION("version") {
-    node.header().version = 9;
-    is_reported("format version");
+  SECTION("centre") {
+    node.header().centre = 9;
+    is_reported("unknown centre");
   }
   SECTION("edge") {
     node.set_edge(0, 1'000'000, 1, 1);
@@ -48,8 +48,8 @@ TEST_CASE("verification says what is wrong, and in which block", "[damage]") {
     CHECK_THROWS_WITH(host.verify(), ContainsSubstring("unreachable"));
   }
   SECTION("metapage") {
-    host.pages[kMetaBlock][kPageBodyOffset + offsetof(Metapage, version)] = 2;
-    CHECK_THROWS_WITH(host.verify(), "unknown format version 2 in block 0");
+    host.pages[kMetaBlock][kPageBodyOffset + offsetof(Metapage, version)] = 3;
+    CHECK_THROWS_WITH(host.verify(), "unknown format version 3 in block 0");
   }
 }
 

@@ -29,6 +29,8 @@ bool guard(void (*call)(void*), void* argument) {
 
 const void* data_or_null(const Vector& vector) { return vector.empty() ? nullptr : vector.data(); }
 
+constexpr uint64_t kBlocksPerStripe = 1 << 20;
+
 struct ScanState {
   MemoryHost& host;
   const Vector& query;
@@ -133,8 +135,9 @@ struct Callbacks {
     };
   }
 
-  static CoreDistanceKind exact_distance(void* context, CoreRow row, double* result) {
+  static CoreDistanceKind exact_distance(void* context, CoreRow place, double* result) {
     const ScanState& state = scan(context);
+    const CoreRow row = state.host.heap.row_at(place);
     if (!state.host.is_live(row)) return CORE_DISTANCE_ROW_INVISIBLE;
     if (state.host.vector_of(row).empty() || state.query.empty()) return CORE_DISTANCE_NULL;
     *result = distance(state.host.options.metric, state.host.vector_of(row), state.query);
@@ -203,7 +206,7 @@ struct Callbacks {
 };
 
 CoreOptions options_for(CoreMetric metric, int dimensions) {
-  return {metric, CORE_ELEMENT_FLOAT32, dimensions, 32, 100, 1.2, true, 0, 0, false};
+  return {metric, CORE_ELEMENT_FLOAT32, dimensions, 32, 100, 1.2, true, 0, 0, false, 0};
 }
 
 double distance(CoreMetric metric, const Vector& a, const Vector& b) {
@@ -220,6 +223,19 @@ double distance(CoreMetric metric, const Vector& a, const Vector& b) {
   const double norms =
       sum([](float x, float) { return x * x; }) * sum([](float, float y) { return y * y; });
   return 1 - std::clamp(dot / std::sqrt(norms), -1.0, 1.0);
+}
+
+CoreRow Heap::place_of(CoreRow row) const {
+  const uint64_t in_stripe = (row - 1) / stripes;
+  const uint64_t block = (row - 1) % stripes * kBlocksPerStripe + in_stripe / rows_per_block;
+  return (first_block + block * block_step) << 16 | (in_stripe % rows_per_block + 1);
+}
+
+CoreRow Heap::row_at(CoreRow place) const {
+  const uint64_t block = ((place >> 16) - first_block) / block_step;
+  const uint64_t in_stripe = block % kBlocksPerStripe * rows_per_block + (place & 0xffff) - 1;
+  const CoreRow row = in_stripe * stripes + block / kBlocksPerStripe + 1;
+  return row != 0 && place_of(row) == place ? row : UINT64_MAX;
 }
 
 CoreRow MemoryHost::add_to_table(Vector vector) {
@@ -253,7 +269,7 @@ void MemoryHost::build(size_t memory_bytes, int threads) {
   check(core_build_create(&host, &options, memory_bytes, threads, &build));
   const std::unique_ptr<CoreBuild, void (*)(CoreBuild*)> owner(build, core_build_free);
   for (const CoreRow row : live_rows()) {
-    check(core_build_add(build, row, data_or_null(vector_of(row))));
+    check(core_build_add(build, heap.place_of(row), data_or_null(vector_of(row))));
   }
   check(core_build_finish(build));
 }
@@ -265,21 +281,22 @@ CoreRow MemoryHost::insert(Vector vector) {
   CoreInserter* inserter = nullptr;
   check(core_inserter_create(&host, &inserter));
   const std::unique_ptr<CoreInserter, void (*)(CoreInserter*)> owner(inserter, core_inserter_free);
-  check(core_insert(inserter, row, data_or_null(vector_of(row)), 4));
+  check(core_insert(inserter, heap.place_of(row), data_or_null(vector_of(row)), 4));
   is_live_[row - 1] = true;
   return row;
 }
 
 CoreVacuumCounts MemoryHost::remove_rows() {
   // Like the server, it decides beforehand which rows are dead.
-  std::vector<bool> was_live = is_live_;
-  const CoreRowVisitor visitor{&was_live,
-                               [](void* context, const CoreRow* rows, int count, bool* dead) {
-                                 const auto& live = *static_cast<std::vector<bool>*>(context);
-                                 for (int i = 0; i < count; ++i) {
-                                   dead[i] = rows[i] <= live.size() && !live[rows[i] - 1];
-                                 }
-                               }};
+  auto is_dead = [this, was_live = is_live_](CoreRow place) {
+    const CoreRow row = heap.row_at(place);
+    return row <= was_live.size() && !was_live[row - 1];
+  };
+  const CoreRowVisitor visitor{
+      &is_dead, [](void* context, const CoreRow* rows, int count, bool* dead) {
+        std::transform(rows, rows + count, dead,
+                       std::ref(*static_cast<decltype(is_dead)*>(context)));
+      }};
   const CorePages host = Callbacks::pages(*this);
   CoreVacuumCounts counts{};
   check(core_remove_rows(&host, &visitor, &counts));
@@ -313,16 +330,24 @@ std::vector<CoreRow> MemoryHost::search(const Vector& query, size_t limit, const
   request.memory_bytes = how.memory_bytes;
   request.most_hops = how.most_hops;
   if (how.adjust) how.adjust(request);
+  if (request.held_out != 0) request.held_out = heap.place_of(request.held_out);
   check(core_scan_start(scan, &request));
 
   const CoreRow last_in_snapshot = table_.size();
   std::vector<CoreRow> found;
   bool used = true;
+  size_t read = 0;
   for (CoreRow row = 0; found.size() < limit;) {
     check(core_scan_next(scan, used, &row));
     if (row == 0) break;
+    row = heap.row_at(row);
     used = row <= last_in_snapshot && is_live(row) && (!keep || keep(row));
     if (used) found.push_back(row);
+    ++read;
+    if (const size_t passed = found.size(); passed < how.expects) {
+      core_scan_expect(scan, static_cast<double>((how.expects - passed) * (read + 1)) /
+                                 static_cast<double>(passed + 1));
+    }
   }
   last_scan = core_scan_counts(scan);
   return found;
@@ -336,6 +361,7 @@ std::vector<CoreRow> MemoryHost::verify() {
                                }};
   const CorePages host = Callbacks::pages(*this);
   check(core_verify(&host, &visitor, true));
+  for (CoreRow& row : stored) row = heap.row_at(row);
   std::ranges::sort(stored);
   return stored;
 }
@@ -356,6 +382,7 @@ uint32_t MemoryHost::prewarm(uint32_t max_pages) {
 
 MemoryHost MemoryHost::after_crash() const {
   MemoryHost survivor(options);
+  survivor.heap = heap;
   survivor.pages = pages;
   survivor.table_ = table_;
   survivor.is_live_ = is_live_;

@@ -32,6 +32,18 @@ CoreOptions options_for(CoreMetric metric, int dimensions);
 // As pgvector's operators compute it, with float32 sums.
 double distance(CoreMetric metric, const Vector& a, const Vector& b);
 
+// Where the table's rows lie. Tests number them from 1, and the core sees their places.
+struct Heap {
+  uint64_t rows_per_block = 13;
+  uint64_t first_block = 0;
+  uint64_t block_step = 1;  // above 1, as for a partial index
+  uint64_t stripes = 1;     // rows go to so many parts of the table in turn
+
+  CoreRow place_of(CoreRow row) const;
+  // UINT64_MAX if no row can lie there.
+  CoreRow row_at(CoreRow place) const;
+};
+
 struct Search {
   CoreOrder order = CORE_ORDER_RELAXED;
   int pool = 0;
@@ -39,6 +51,8 @@ struct Search {
   bool resume = true;
   size_t hint = 0;  // expected rows; by default the limit, in relaxed order
   uint64_t most_hops = 0;
+  // If not 0, the scan is told after each row how many more it takes for so many to be kept.
+  size_t expects = 0;
   // Sets whatever else the query is to have.
   std::function<void(CoreQuery&)> adjust = nullptr;
 };
@@ -76,6 +90,7 @@ class MemoryHost {
   MemoryHost after_crash() const;
 
   CoreOptions options;
+  Heap heap;
   std::deque<Page> pages;
 
   // Called after each atomic write, with pages locked, and wherever the core holds none.

@@ -264,7 +264,7 @@ TEST_CASE("a scan counts its time by the cost model", "[ordering][slow]") {
     const CoreScanCounts& counts = host.last_scan;
     const double expected = times(counts.hops, core_hop_time(32)) +
                             times(counts.rechecks, core_recheck_time(32, 128)) +
-                            times(counts.sequential_passes * 6000, core_pass_time_per_record(32));
+                            times(counts.rows_ranked, core_code_time(32));
     CHECK(std::abs(counts.time / expected - 1) < 0.05);
   }
 }

@@ -147,7 +147,10 @@ TEST_CASE("an explicit pool is obeyed, and without resuming it ends the scan", "
 TEST_CASE("a search that would cost too much is abandoned, and says so", "[search]") {
   Generator generator(10);
   const std::vector<Vector> points = clusters(generator, 3000, 32, 1);
-  MemoryHost host = built(options_for(CORE_METRIC_L2, 32), points);
+  // A pass over so few codes would be within the budget.
+  CoreOptions options = options_for(CORE_METRIC_L2, 32);
+  options.format_version = 1;
+  MemoryHost host = built(options, points);
   CHECK(host.search(points[0], 10, {.most_hops = 400}).size() == 10);
   CHECK(host.last_scan.searches_abandoned == 0);
   CHECK(host.search(points[0], 2000, {.hint = 10, .most_hops = 400}).size() < 400);

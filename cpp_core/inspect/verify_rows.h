@@ -1,0 +1,31 @@
+// The checks of the row table, which need no quiet index.
+#pragma once
+
+#include <vector>
+
+#include "layout/index.h"
+
+namespace pgdisk {
+
+class RowTableVerifier {
+ public:
+  // The index must have a row table.
+  explicit RowTableVerifier(Index& index);
+
+  // The tree's order, bounds and marks, and each entry by itself.
+  void check_tree();
+  // Each row of this copy of a record has an entry that leads there, and the right code.
+  void check_entries(Record record);
+
+ private:
+  void check_level(uint16_t level);
+  void check_page(RowPage page, uint32_t block, CoreRow low);
+  const char* fault_of_entry(Record record, CoreRow row, uint32_t* block);
+  bool is_code_of(Record record, const uint8_t* code);
+
+  Index& index_;
+  RowTable& table_;
+  std::vector<float> point_;
+};
+
+}  // namespace pgdisk
