@@ -21,6 +21,7 @@ void Collector::start(const CoreQuery& query, size_t memory_bytes) {
   order_ = query.order;
   held_out_ = query.held_out;
   most_rows_ = memory_bytes / kBytesPerRow + kLeastRows;
+  rows_found_ = copies_found_ = 0;
   waiting_copies_.clear();
   least_bound_ = -kInfinity;
   pending_.clear();
@@ -33,12 +34,15 @@ void Collector::set_pool_size(size_t size) {
 
 void Collector::add(CoreRow row, Interval interval) {
   if (row == held_out_) return;
+  ++rows_found_;
   pending_.add(interval, row);
   pool_.offer(to_bound(interval.high));
 }
 
 void Collector::add_rows(Record record, Interval interval) {
+  const uint64_t before = rows_found_;
   record.for_each_row([&](CoreRow row) { add(row, interval); });
+  if (record.kind() == Kind::kCopies) copies_found_ += rows_found_ - before;
 }
 
 float Collector::caution() const {

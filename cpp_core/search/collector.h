@@ -30,6 +30,8 @@ class Collector {
   bool is_full() const { return pending_.rows().size() > most_rows_; }
   // In order of arrival, until the first batch is sorted.
   std::span<const PendingRow> rows() const { return pending_.rows(); }
+  // Since the query began, not counting those in lists of copies.
+  uint64_t distinct_rows_found() const { return rows_found_ - copies_found_; }
 
   // How many deviations an interval spans each way.
   float caution() const;
@@ -50,6 +52,8 @@ class Collector {
   CoreOrder order_ = CORE_ORDER_EXACT;
   CoreRow held_out_ = 0;
   size_t most_rows_ = 0;
+  uint64_t rows_found_ = 0;
+  uint64_t copies_found_ = 0;
   std::vector<Interval> waiting_copies_;
   float least_bound_ = -kInfinity;
 };

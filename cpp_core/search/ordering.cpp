@@ -24,9 +24,15 @@ void Ordering::expect_at_most(uint64_t further_rows) {
   count_ = std::min(count_, planned_count());
 }
 
+// How far the search has come. The copies of one vector are many rows, but take it no farther.
+uint64_t Ordering::depth() const {
+  return std::min(settled_, collector_.distinct_rows_found() + 1);
+}
+
 size_t Ordering::planned_count() const {
   const uint64_t expected = query_.expected_rows == 0 ? kUsualRowCount : query_.expected_rows;
-  const uint64_t growth = settled_ / kSettledPerRowOfBatch;
+  const bool takes_ties_whole = query_.order == CORE_ORDER_SORTED;
+  const uint64_t growth = (takes_ties_whole ? depth() : settled_) / kSettledPerRowOfBatch;
   uint64_t count = settled_ < expected ? expected - settled_ : growth + 4;
   if (query_.in_pages) {
     count = std::max<uint64_t>(growth / expected, 1) * expected - settled_ % expected;
@@ -61,7 +67,8 @@ bool Ordering::has_careful_boundaries() const {
 Batch Ordering::rows_to_gather() const {
   const bool looks_ahead = has_careful_boundaries() && query_.order != CORE_ORDER_STRICT &&
                            settled_ >= query_.expected_rows;
-  return {settled_, count_ + (looks_ahead ? std::min<uint64_t>(settled_, largest_batch_) : 0)};
+  if (!looks_ahead) return {settled_, count_};
+  return {depth(), count_ + std::min<uint64_t>(depth(), largest_batch_)};
 }
 
 Ordering::Outcome Ordering::try_to_settle(bool is_cold, std::vector<PendingRow>& out) {
@@ -78,9 +85,20 @@ Ordering::Outcome Ordering::try_to_settle(bool is_cold, std::vector<PendingRow>&
   const bool lacks_copies =
       query_.order == CORE_ORDER_SORTED && collector_.call_for_copies(pending_.highest(count_));
   if (lacks_copies || recheck(count_)) return Outcome::kGatherAgain;
+  if (query_.order == CORE_ORDER_SORTED) extend_over_tie();
   pending_.take(count_, out);
   settled_ += out.size();
   return Outcome::kSettled;
+}
+
+// The rows that tie with the batch's last are rechecked by now, and nothing can come between them.
+void Ordering::extend_over_tie() {
+  const Key last = pending_.highest(count_);
+  const size_t up_to_last = std::ranges::count_if(
+      pending_.rows(), [&](const PendingRow& row) { return row.high <= last; });
+  if (up_to_last <= count_) return;
+  count_ = std::min(up_to_last, largest_batch_);
+  pending_.sort(count_);
 }
 
 Ordering::Outcome Ordering::settle_to_cutoff(bool is_cold, std::vector<PendingRow>& out) {

@@ -31,11 +31,13 @@ class Ordering {
   Outcome try_to_settle(bool is_cold, std::vector<PendingRow>& out);
 
  private:
+  uint64_t depth() const;
   size_t planned_count() const;
   size_t count_to_try(size_t within_cutoff) const;
   size_t count_within_cutoff() const;
   bool has_careful_boundaries() const;
   bool recheck(size_t count);
+  void extend_over_tie();
   Outcome settle_to_cutoff(bool is_cold, std::vector<PendingRow>& out);
   void sort(size_t count, bool is_cold);
 

@@ -153,6 +153,7 @@ struct Callbacks {
         .sort_put =
             [](void* c, const int64_t* keys, const uint64_t* values, int count) {
               for (int i = 0; i < count; ++i) scan(c).sorted.emplace_back(keys[i], values[i]);
+              scan(c).host.sorter_bytes = scan(c).sorted.capacity() * sizeof scan(c).sorted[0];
             },
         .sort_finish =
             [](void* c) {
@@ -313,6 +314,7 @@ void MemoryHost::consolidate(size_t memory_bytes) {
 std::vector<CoreRow> MemoryHost::search(const Vector& query, size_t limit, const Search& how,
                                         const std::function<bool(CoreRow)>& keep) {
   ScanState state{*this, query, {}};
+  sorter_bytes = 0;
   cold_blocks_read.clear();
   const CorePages host = Callbacks::pages(*this);
   const CoreScanHost scan_host = Callbacks::scan_host(state);

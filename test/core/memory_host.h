@@ -101,6 +101,7 @@ class MemoryHost {
   std::set<uint32_t> cold_blocks_read;
 
   CoreScanCounts last_scan{};
+  size_t sorter_bytes = 0;  // held by the search that is running
   uint64_t pages_written = 0;
   std::set<uint32_t> dirty_blocks;
   uint64_t bytes_spilled = 0;

@@ -214,6 +214,16 @@ TEST_CASE("sorted order shows ties whole", "[ordering]") {
   }
 }
 
+TEST_CASE("seeing past many copies of a vector takes no deep search", "[ordering][slow]") {
+  Generator generator(9);
+  std::vector<Vector> points = clusters(generator, 6000, 32, 3);
+  points.insert(points.end(), 3000, points[0]);
+  MemoryHost host = built(options_for(CORE_METRIC_L2, 32), points);
+  CHECK(next_page(host, points[0], kPage, kBeforeAll).back().second == 6009);
+  CHECK(host.last_scan.sequential_passes == 0);
+  CHECK(host.last_scan.hops < 400);
+}
+
 TEST_CASE("ten pages miss no more than one limit, and repeat nothing", "[ordering][slow]") {
   MemoryHost& host = unstructured();
   const Search paged{.hint = kPage, .adjust = [](CoreQuery& query) { query.in_pages = true; }};
