@@ -20,7 +20,7 @@ constexpr size_t kLeastRows = 1024;
 void Collector::start(const CoreQuery& query, size_t memory_bytes) {
   order_ = query.order;
   held_out_ = query.held_out;
-  most_rows_ = memory_bytes / kBytesPerRow + kLeastRows;
+  most_rows_ = std::max(memory_bytes / kBytesPerRow, kLeastRows);
   rows_found_ = copies_found_ = 0;
   waiting_copies_.clear();
   least_bound_ = -kInfinity;
