@@ -107,8 +107,6 @@ bool core_scan_next(CoreScan* scan, bool previous_used, CoreRow* row) {
 
 void core_scan_expect(CoreScan* scan, double further_rows) { scan->expect(further_rows); }
 
-bool core_scan_has_codes(const CoreScan* scan) { return scan->has_codes(); }
-
 CoreScanCounts core_scan_counts(const CoreScan* scan) { return scan->counts(); }
 
 void core_scan_free(CoreScan* scan) { delete scan; }
@@ -134,6 +132,13 @@ bool core_dimensions(const CorePages* pages, int* dimensions) {
   return guarded([&] {
     pgdisk::Pages plain_pages(*pages);
     *dimensions = pgdisk::Metapage::read(plain_pages).shape.source_dims;
+  });
+}
+
+bool core_has_row_codes(const CorePages* pages, bool* has_codes) {
+  return guarded([&] {
+    pgdisk::Pages plain_pages(*pages);
+    *has_codes = pgdisk::Metapage::read(plain_pages).has_row_table();
   });
 }
 

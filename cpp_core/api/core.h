@@ -74,9 +74,6 @@ bool core_scan_next(CoreScan *scan, bool previous_used, CoreRow *row);
  * again.
  */
 void core_scan_expect(CoreScan *scan, double further_rows);
-
-/* False for an index of format 1. */
-bool core_scan_has_codes(const CoreScan *scan);
 CoreScanCounts core_scan_counts(const CoreScan *scan);
 void core_scan_free(CoreScan *scan);
 
@@ -94,6 +91,9 @@ bool core_consolidate(const CorePages *pages, size_t memory_bytes, CoreVacuumCou
 					  bool *examined);
 
 /* Inspection */
+
+/* An index of format 1 has none. It reads only the metapage. */
+bool core_has_row_codes(const CorePages *pages, bool *has_codes);
 
 /* Reads only the metapage. */
 bool core_dimensions(const CorePages *pages, int *dimensions);

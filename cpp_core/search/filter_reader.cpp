@@ -11,6 +11,8 @@ namespace {
 
 constexpr size_t kRowsPerProbe = 128;
 constexpr size_t kRowsPerCall = 2048;
+// In microseconds, whatever the estimate.
+constexpr double kLeastRowTime = 0.02;
 
 // A radix sort of the bits that differ. Comparing would cost as much as all the rest of a row.
 void sort_rows(std::vector<CoreRow>& rows, std::vector<CoreRow>& scratch) {
@@ -67,11 +69,16 @@ bool FilterReader::read_more(size_t most) {
   return count > 0;
 }
 
-bool FilterReader::probe() {
+bool FilterReader::probe(double most_time) {
   const bool can_keep_rows = filter_.is_incremental && filter_.root_of == nullptr;
   if (!can_keep_rows || has_all_rows() || rows_.size() == most_rows_) return false;
+  const auto kept = static_cast<double>(rows_.size());
+  const double affordable =
+      (most_time - filter_.start_time) / std::max(filter_.row_time, kLeastRowTime) - kept;
+  if (!(affordable >= 1)) return false;
   open();
-  if (!read_more(std::max(kRowsPerProbe, rows_.size() / 8))) state_ = State::kAllKept;
+  const double rows = std::min(affordable, std::max<double>(kRowsPerProbe, kept / 8));
+  if (!read_more(static_cast<size_t>(rows))) state_ = State::kAllKept;
   return !has_all_rows();
 }
 

@@ -16,9 +16,9 @@ class FilterReader {
   bool has_filter() const { return filter_.next != nullptr; }
   const CoreFilter& filter() const { return filter_; }
 
-  // Reads some more rows and keeps them for read_all. False if it cannot: the filter has ended,
-  // memory is full, or the filter cannot be read in part.
-  bool probe();
+  // Reads some more rows and keeps them for read_all. False if it cannot: the filter has ended or
+  // cannot be read in part, memory is full, or all probes together would take over `most_time`.
+  bool probe(double most_time);
   // How many rows it keeps, a whole heap block counting as one, and whether those are all.
   size_t rows_kept() const { return rows_.size(); }
   bool has_all_rows() const { return state_ == State::kAllKept; }

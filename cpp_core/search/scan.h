@@ -30,7 +30,6 @@ class Scan {
   // 0 at the end.
   CoreRow next(bool previous_used);
   void expect(double further_rows) { choice_.expect(further_rows); }
-  bool has_codes() const { return index_.meta().has_row_table(); }
   CoreScanCounts counts() const;
 
  private:
@@ -50,6 +49,7 @@ class Scan {
   void start_last_source(bool is_scored);
   bool weigh_filter(bool has_left_graph);
   void take_filter();
+  bool has_codes() const { return index_.meta().has_row_table(); }
   uint64_t misses() const { return graph_.misses() + codes_.counts().misses; }
   void sort_remaining_rows();
   void start_tied_rows(Placement query);

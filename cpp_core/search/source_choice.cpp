@@ -9,11 +9,12 @@
 namespace pgdisk {
 namespace {
 
-// A filter that ends within so many rows is far better than the graph, and finding that out costs
-// a small part of the shortest search.
-constexpr size_t kLeastRowsProbed = 384;
-// Beyond those, probing may add this share to the expected rest of the search.
+// Probing may take this share of the expected rest of the search, and this many microseconds in any
+// case. That is some hundreds of a B-tree's rows, and a filter that ends so soon is far cheaper.
 constexpr double kProbeShare = 0.125;
+constexpr double kLeastProbeTime = 20;
+// So few rows are worth taking first wherever their codes are.
+constexpr size_t kFewRows = 256;
 
 double records_of(const Metapage& meta) { return std::max<double>(meta.live_records, 1); }
 
@@ -93,11 +94,8 @@ bool SourceChoice::is_filter_cheaper(Progress progress) {
   };
 
   if (filter.is_trusted && returned_ == 0) return is_known_cheaper(filter.rows);
-  const auto is_worth_probing = [&] {
-    return kept() < kLeastRowsProbed ||
-           (kept() * filter.row_time < kProbeShare * rest && is_cheaper(kept()));
-  };
-  while (is_worth_probing() && filter_.probe()) {
+  const double probe_time = std::max(kLeastProbeTime, kProbeShare * rest);
+  while (filter_.probe(is_cheaper(kept()) ? probe_time : kLeastProbeTime)) {
   }
   if (filter_.has_all_rows()) return is_known_cheaper(kept());
   const double observed = returned_ > 0 ? passing_share() * records : records;
@@ -107,7 +105,7 @@ bool SourceChoice::is_filter_cheaper(Progress progress) {
 // Whether the codes are in memory is asked only once it can change the answer.
 bool SourceChoice::prefers_filter(Progress progress) {
   if (!filter_.has_filter() || !is_filter_cheaper(progress)) return false;
-  const bool is_short = filter_.has_all_rows() && filter_.rows_kept() < kLeastRowsProbed;
+  const bool is_short = filter_.has_all_rows() && filter_.rows_kept() < kFewRows;
   if (missing_leaves_ || is_short) return true;
   missing_leaves_ = index_.row_table()->sample_missing_leaves();
   // If the codes are on disk, so are most likely the records that have not been tried yet.
