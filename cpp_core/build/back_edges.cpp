@@ -37,8 +37,8 @@ void BackEdges::close_buckets() {
   }
 }
 
-void BackEdges::offer(uint32_t source, uint32_t target, float length, bool is_nearest) {
-  route({target, source, is_nearest ? -length : length});
+void BackEdges::offer(uint32_t source, uint32_t target, float length, bool is_vital) {
+  route({target, source, is_vital ? -length : length});
 }
 
 std::span<const Ranked> BackEdges::offers_to(uint32_t target) {

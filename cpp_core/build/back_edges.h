@@ -15,10 +15,11 @@ class BackEdges {
  public:
   BackEdges(Workshop& shop, uint32_t node_count);
 
-  // `is_nearest` marks the source's shortest edge. The edge back is then the source's best chance
-  // of being found, so it takes precedence, the more so the longer it is.
-  void offer(uint32_t source, uint32_t target, float length, bool is_nearest);
-  static bool is_nearest(Ranked offer) { return offer.bits() < 0; }
+  // `is_vital` marks the source's shortest edge, and its first beyond any near-duplicates. The edge
+  // back is then its best chance of being found, so it takes precedence, the more so the longer it
+  // is.
+  void offer(uint32_t source, uint32_t target, float length, bool is_vital);
+  static bool is_vital(Ranked offer) { return offer.bits() < 0; }
 
   // The best offers to `target`, tagged with their sources. Targets must not go down, and the
   // first call ends the offering.

@@ -12,6 +12,8 @@ namespace {
 constexpr size_t kShortestShortlist = 4;
 constexpr size_t kLongestShortlist = 128;
 constexpr size_t kNodesPerThreadAndBatch = 8192;
+// An edge this much longer than a node's shortest leads past its near-duplicates.
+constexpr float kFamilyGap = 1.5F;
 // Bounds a task's matrix of distances.
 constexpr size_t kPoolEntriesPerTask = 12800;
 
@@ -55,10 +57,14 @@ class FirstPass {
     std::vector<uint32_t> targets(max_degree);
     const auto save = [&](Batch& batch) {
       for (size_t at = 0; at < batch.edges.size(); at += max_degree, ++node) {
-        for (size_t i = 0; i < max_degree; ++i) {
-          const Ranked edge = batch.edges[at + i];
-          targets[i] = edge.tag();
-          if (edge.tag() != kNoId) back_edges.offer(node, edge.tag(), edge.value(), i == 0);
+        const std::span<const Ranked> own(&batch.edges[at], max_degree);
+        const auto leaves_family = std::ranges::find_if(
+            own, [&](Ranked edge) { return edge.value() > kFamilyGap * own.front().value(); });
+        for (auto edge = own.begin(); edge != own.end(); ++edge) {
+          targets[edge - own.begin()] = edge->tag();
+          if (edge->tag() == kNoId) continue;
+          back_edges.offer(node, edge->tag(), edge->value(),
+                           edge == own.begin() || edge == leaves_family);
         }
         edges.append(targets.data(), max_degree * sizeof(uint32_t));
       }

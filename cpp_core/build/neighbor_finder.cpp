@@ -8,6 +8,8 @@ namespace pgdisk {
 namespace {
 
 constexpr size_t kComparisonsPerPoolEntry = 40;
+constexpr ptrdiff_t kMostProbesOfFamily = 3;
+constexpr size_t kProbesForOutsiders = 10;
 constexpr size_t kSpare = simd::kDimensionUnit;  // for select_smallest()
 
 }  // namespace
@@ -119,14 +121,20 @@ void NeighborFinder::gather_candidates(size_t node, uint32_t own_number) {
   records_.clear();
   candidates_.clear();
   auto probe = probes.begin();
+  has_candidate_.assign(probes.size(), 0);
   for (const uint32_t position : selected_) {
     if (start + position < probe->start) probe = probes.begin();
     while (probe + 1 != probes.end() && (probe + 1)->start <= start + position) ++probe;
+    has_candidate_[probe - probes.begin()] = 1;
     const LoadedCluster& cluster = *shortlist_[probe->cluster];
     const size_t member = start + position - probe->start;
     if (member < cluster.points.size() && cluster.first_node + member != own_number) {
       add_candidate(cluster, member);
     }
+  }
+
+  if (std::ranges::count(has_candidate_, 1) <= kMostProbesOfFamily) {
+    add_outsiders(probes, own_number);
   }
 
   // A search from afar would have passed ever more distant nodes, and the edges to those that
@@ -138,6 +146,18 @@ void NeighborFinder::gather_candidates(size_t node, uint32_t own_number) {
     if (std::ranges::count(candidates_, cluster.first_node + member) == 0) {
       add_candidate(cluster, member);
     }
+  }
+}
+
+// The nearest may all be near-duplicates of one another, and then no edge would leave their family,
+// nor be offered back to it. So the nearest member of each of some other clusters is added.
+void NeighborFinder::add_outsiders(std::span<const Probe> probes, uint32_t own_number) {
+  for (size_t i = 0; i < std::min(probes.size(), kProbesForOutsiders); ++i) {
+    if (has_candidate_[i] != 0) continue;
+    const LoadedCluster& cluster = *shortlist_[probes[i].cluster];
+    const std::span row(&distances_[probes[i].start], cluster.points.size());
+    const size_t member = std::ranges::min_element(row) - row.begin();
+    if (cluster.first_node + member != own_number) add_candidate(cluster, member);
   }
 }
 

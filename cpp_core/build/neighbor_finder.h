@@ -36,6 +36,7 @@ class NeighborFinder {
   void choose_probes(size_t count);
   void measure_probes();
   void gather_candidates(size_t node, uint32_t own_number);
+  void add_outsiders(std::span<const Probe> probes, uint32_t own_number);
   void add_candidate(const LoadedCluster& cluster, size_t member);
   const float* point(size_t node) const { return &points_[node * codec_.dims()]; }
 
@@ -50,6 +51,7 @@ class NeighborFinder {
   std::vector<uint32_t> row_ends_;
   std::vector<float> distances_;
   std::vector<uint32_t> selected_;
+  std::vector<uint8_t> has_candidate_;  // by probe
   Offsets offsets_;
   std::vector<uint32_t> candidates_;
   std::vector<Record> records_;  // theirs

@@ -16,8 +16,10 @@ constexpr size_t kLongestGapBytes = size_t{8} << 10;
 constexpr size_t kLongestReadBytes = size_t{256} << 10;
 
 struct Node {
-  uint32_t start;  // in the batch's `references`: itself, then its candidates, pinned ones first
+  uint32_t start;  // in the batch's `references`: itself, then its candidates
+                   // Each of these counts includes the one before.
   uint16_t pinned;
+  uint16_t offered;
   uint16_t candidates;
 };
 
@@ -117,15 +119,16 @@ class SecondPass {
     refer(next_);
     refer(successor_of(next_));
     for (const Ranked offer : offers) {
-      if (BackEdges::is_nearest(offer) && candidates() <= shape_.max_degree / 4) refer(offer.tag());
+      if (BackEdges::is_vital(offer) && candidates() <= shape_.max_degree / 4) refer(offer.tag());
     }
     const uint16_t pinned = candidates();
     for (const Ranked offer : offers) refer(offer.tag());
+    const uint16_t offered = candidates();
     for (const uint32_t target :
          std::span(targets_).subspan(batch.nodes.size() * shape_.max_degree, shape_.max_degree)) {
       if (target != kNoId) refer(target);
     }
-    batch.nodes.push_back({static_cast<uint32_t>(start), pinned, candidates()});
+    batch.nodes.push_back({static_cast<uint32_t>(start), pinned, offered, candidates()});
   }
 
   void load_points(Points& points) {
@@ -192,8 +195,9 @@ class SecondPass {
       for (size_t at = 0; at < candidates.size(); ++at) add_edge(at);
       return;
     }
-    for (const uint32_t at : scratch.pruner.prune(scratch.toward, node.pinned, shape_.max_degree,
-                                                  static_cast<float>(shop_.options.alpha))) {
+    for (const uint32_t at :
+         scratch.pruner.prune(scratch.toward, node.pinned, shape_.max_degree,
+                              static_cast<float>(shop_.options.alpha), node.offered)) {
       add_edge(at);
     }
   }

@@ -7,7 +7,7 @@ namespace pgdisk {
 // The limit on occlusion rises from 1 to alpha in steps. An edge to a distant cluster is occluded
 // by barely more than 1, so it gets its place before near edges fill the list.
 std::span<const uint32_t> Pruner::prune(const Offsets& candidates, size_t pinned, size_t max_degree,
-                                        float alpha) {
+                                        float alpha, size_t preferred) {
   const size_t room = candidates.size() + simd::kDimensionUnit;
   numbers_.resize(room);
   lengths_.resize(room);
@@ -41,9 +41,14 @@ std::span<const uint32_t> Pruner::prune(const Offsets& candidates, size_t pinned
 
   // Where norms are uneven, one short vector occludes nearly everything, and could not have edges
   // to it all. The record has the room anyway.
-  for (size_t at = 0; at < by_length_.size() && kept_.size() < max_degree; ++at) {
-    if (std::ranges::count(kept_, by_length_[at]) == 0) kept_.push_back(by_length_[at]);
-  }
+  const auto fill = [&](size_t end) {
+    for (size_t at = 0; at < by_length_.size() && kept_.size() < max_degree; ++at) {
+      const uint32_t candidate = by_length_[at];
+      if (candidate < end && std::ranges::count(kept_, candidate) == 0) kept_.push_back(candidate);
+    }
+  };
+  if (preferred > pinned) fill(preferred);
+  fill(candidates.size());
   return kept_;
 }
 

@@ -15,9 +15,10 @@ namespace pgdisk {
 class Pruner {
  public:
   // Returns positions in `candidates`: the first `pinned`, which are kept in any case, and then the
-  // others, the nearest of them first.
+  // others, the nearest of them first. Room that is left goes to the first `preferred` before the
+  // rest.
   std::span<const uint32_t> prune(const Offsets& candidates, size_t pinned, size_t max_degree,
-                                  float alpha);
+                                  float alpha, size_t preferred = 0);
 
  private:
   void keep(const Offsets& candidates, uint32_t chosen, size_t from, size_t to, float alpha);
