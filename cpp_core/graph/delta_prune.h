@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "base/function_ref.h"
 #include "layout/codec.h"
 #include "quantize/offsets.h"
 
@@ -14,21 +15,39 @@ struct NewEdge {
   float target_squared_norm;
 };
 
+// How much a new edge matters to its target.
+enum class Need : uint8_t {
+  kOptional,  // the node takes it if it improves the node's list
+  kStrong,    // the node takes it if any other edge can be spared
+  kAbsolute,
+};
+
 class DeltaPruner {
  public:
+  // Gives the number of edges that are known to lead to a node.
+  using KnownEdges = FunctionRef<size_t(Id)>;
+
+  struct Outcome {
+    bool changed;
+    Id evicted;  // or kNoId
+  };
+
   DeltaPruner(const Shape& shape, float alpha);
 
-  // True if the node took the edge. Neither function evicts the edge to the node's successor.
-  bool offer(const Codec& codec, MutableRecord node, const NewEdge& edge);
-  void force(const Codec& codec, MutableRecord node, const NewEdge& edge);
+  // Never evicts the edge to the node's successor, nor, short of absolute need, one of the last
+  // that are known to lead to their target.
+  Outcome offer(const Codec& codec, MutableRecord node, const NewEdge& edge, Need need,
+                KnownEdges known_edges);
 
  private:
   static constexpr size_t kRefused = SIZE_MAX;
 
-  size_t choose_place(const Codec& codec, Record node, const NewEdge& edge, bool may_refuse);
+  bool mark_spare_edges(Record node, Need need, KnownEdges known_edges);
+  size_t choose_victim(const Codec& codec, Record node, const NewEdge& edge, Need need);
   size_t most_occluded(const Codec& codec, Record node);
 
   float alpha_;
+  std::vector<uint8_t> is_spare_;
   std::vector<float> cosines_;
   simd::Aligned<float> decoded_;
   Offsets directions_;

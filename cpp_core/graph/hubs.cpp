@@ -9,44 +9,65 @@
 namespace pgdisk {
 namespace {
 
-// The first live node of each of `count` equal ranges of ids.
-std::vector<Id> sample_nodes(RecordStore& store, Id limit, size_t count, uint32_t* live_estimate) {
-  std::vector<Id> starts(count);
-  for (size_t i = 0; i < count; ++i) starts[i] = i * limit / count;
-  std::vector<Id> sample;
-  size_t found_at_once = 0;
-  for (size_t i = 0; i < count; ++i) {
-    if (i % CORE_MAX_BEAM_WIDTH == 0) store.prefetch(std::span(starts).subspan(i));
-    for (Id id = starts[i], end = i + 1 < count ? starts[i + 1] : limit; id < end; ++id) {
-      store.pages().yield();
-      if (store.read(id)->is_live_node()) {
-        sample.push_back(id);
-        found_at_once += id == starts[i] ? 1 : 0;
-        break;
-      }
-    }
-  }
-  *live_estimate = std::max(sample.size(), found_at_once * limit / count);
-  return sample;
-}
-
 Record checked_hub(RecordStore& store, Record record, Id id) {
   if (record.kind() != Kind::kHub) store.fail(id, "should be a hub");
   return record;
 }
 
-// Stores `image` as the hub after `previous`. Hubs are never freed, only left unused.
-Id store_next_hub(RecordStore& store, Id previous, MutableRecord image) {
+// Creates it if there is none. Hubs are never freed, only left unused.
+Id hub_after(RecordStore& store, Id previous) {
+  RecordBuffer blank(store.shape());
   for (;;) {
     const Id next = checked_hub(store, store.read(previous).record, previous).header().next;
     if (next != kNoId) {
       store.check_reference(next, previous);
       return next;
     }
-    store.create(image, {&previous, 1}, previous, [](MutableRecord hub, Id id) {
+    store.create(blank.reset(Kind::kHub), {&previous, 1}, previous, [](MutableRecord hub, Id id) {
       return std::exchange(hub.header().next, id) == kNoId;
     });
   }
+}
+
+// Copies of those of the nodes that are alive.
+class Entries {
+ public:
+  Entries(RecordStore& store, std::span<const Id> ids)
+      : copies_(ids.size(), RecordBuffer(store.shape())) {
+    store.prefetch(ids);
+    for (size_t i = 0; i < ids.size(); ++i) {
+      const Record copy = copies_[i].assign(store.read(ids[i]).record);
+      if (copy.is_live_node()) records.push_back(copy);
+    }
+  }
+
+  std::vector<Record> records;
+
+ private:
+  std::vector<RecordBuffer> copies_;
+};
+
+std::vector<Id> targets_of(RecordStore& store, Id hub) {
+  const LockedRecord locked = store.read(hub);
+  std::vector<Id> targets(checked_hub(store, locked.record, hub).degree());
+  for (size_t i = 0; i < targets.size(); ++i) {
+    store.check_reference(targets[i] = locked->target(i), hub);
+  }
+  return targets;
+}
+
+void write_hub(Index& index, Id hub, std::span<const Record> entries) {
+  index.store().edit(hub, [&](MutableRecord record) {
+    checked_hub(index.store(), record, hub);
+    fill_hub(index.codec(), entries, record);
+    return true;
+  });
+}
+
+void set_hubs_in_use(RecordStore& store, size_t count) {
+  store.edit(kRootHub, [&](MutableRecord root) {
+    return std::exchange(root.header().successor, count) != count;
+  });
 }
 
 }  // namespace
@@ -94,38 +115,71 @@ void for_each_hub(RecordStore& store, FunctionRef<void(Record)> use) {
   }
 }
 
-bool refresh_hubs(Index& index) {
-  RecordStore& store = index.store();
-  const Shape& shape = index.shape();
-  const Id limit = store.id_limit();
-  const uint32_t blocks = index.pages().block_count();
-  uint32_t live_estimate = 0;
-  const std::vector<Id> sample =
-      sample_nodes(store, limit, entry_point_count(shape, limit), &live_estimate);
-  if (sample.empty()) return false;
-
-  std::vector<RecordBuffer> copies(shape.max_degree, RecordBuffer(shape));
-  RecordBuffer blank(shape);
-  Id hub = kRootHub;
-  for (size_t first = 0; first < sample.size(); first += shape.max_degree) {
-    std::vector<Record> entries;
-    for (size_t i = first; i < std::min(first + shape.max_degree, sample.size()); ++i) {
-      const Record copy = copies[i - first].assign(store.read(sample[i]).record);
-      if (copy.is_in_graph()) entries.push_back(copy);
-    }
-    if (first > 0) hub = store_next_hub(store, hub, blank.reset(Kind::kHub));
-    store.edit(hub, [&](MutableRecord record) {
-      checked_hub(store, record, hub);
-      fill_hub(index.codec(), entries, record);
-      if (hub == kRootHub) record.header().successor = divide_up(sample.size(), shape.max_degree);
-      return true;
-    });
-  }
-  Metapage::edit(index.pages(), [&](Metapage& meta) {
-    meta.known_blocks = std::max(meta.known_blocks, blocks);
-    meta.live_records = live_estimate;
-  });
-  return true;
+uint32_t nodes_per_entry_point(const Metapage& meta) {
+  const uint32_t nodes = std::max<uint32_t>(meta.live_records, 1);
+  return nodes / entry_point_count(meta.shape, nodes);
 }
+
+// Reservoir sampling. The hub's other entries are read, since its vector must stay their mean.
+void add_entry_point(Index& index, Record node, uint64_t choice) {
+  RecordStore& store = index.store();
+  const size_t max_degree = index.shape().max_degree;
+  std::vector<Id> hubs;
+  bool is_last_full = false;
+  for_each_hub(store, [&](Record hub) {
+    hubs.push_back(hub.id());
+    is_last_full = hub.degree() == max_degree;
+  });
+  if (hubs.empty()) store.fail(kRootHub, "counts no hubs");
+
+  if (is_last_full && hubs.size() < hub_count(index.shape(), index.meta().live_records)) {
+    write_hub(index, hub_after(store, hubs.back()), {&node, 1});
+    return set_hubs_in_use(store, hubs.size() + 1);
+  }
+  const Id hub = is_last_full ? hubs[choice / max_degree % hubs.size()] : hubs.back();
+  std::vector<Id> others = targets_of(store, hub);
+  std::erase(others, node.id());
+  Entries entries(store, others);
+  entries.records.resize(std::min(entries.records.size() + 1, max_degree), node);
+  if (entries.records.back().id() != node.id()) entries.records[choice % max_degree] = node;
+  write_hub(index, hub, entries.records);
+}
+
+void EntryPointSample::consider(Id live_node) {
+  if (nodes_++ % stride_ != 0) return;
+  kept_.push_back(live_node);
+  if (kept_.size() < most_kept_) return;
+  for (size_t i = 0; i < most_kept_ / 2; ++i) kept_[i] = kept_[2 * i];
+  kept_.resize(most_kept_ / 2);
+  stride_ *= 2;
+}
+
+void EntryPointSample::write_hubs(Index& index) const {
+  RecordStore& store = index.store();
+  const size_t max_degree = index.shape().max_degree;
+  std::vector<Id> ids(entry_point_count(index.shape(), nodes_));
+  for (size_t i = 0; i < ids.size(); ++i) ids[i] = kept_[i * kept_.size() / ids.size()];
+
+  Id hub = kRootHub;
+  for (size_t first = 0; first < ids.size(); first += max_degree) {
+    store.pages().yield();
+    if (first > 0) hub = hub_after(store, hub);
+    const Entries entries(store,
+                          std::span(ids).subspan(first, std::min(max_degree, ids.size() - first)));
+    write_hub(index, hub, entries.records);
+  }
+  set_hubs_in_use(store, divide_up(ids.size(), max_degree));
+}
+
+void drop_dead_entry_points(RecordStore& store) {
+  if (!Entries(store, targets_of(store, kRootHub)).records.empty()) return;
+  store.edit(kRootHub, [](MutableRecord root) {
+    root.header().degree = 0;
+    root.header().successor = 1;
+    return true;
+  });
+}
+
+bool has_entry_points(RecordStore& store) { return !targets_of(store, kRootHub).empty(); }
 
 }  // namespace pgdisk

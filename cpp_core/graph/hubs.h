@@ -1,10 +1,11 @@
 // Entry points: a sample of the nodes, held as the edges of a chain of hub records.
 //
 // A search scans them as it scans any edges, and starts from the nearest. They are only hints:
-// one may be dead, or its slot reused.
+// one may be dead, or its slot reused. But while any node lives, the root hub has an edge.
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "base/function_ref.h"
 #include "layout/index.h"
@@ -22,7 +23,30 @@ void fill_hub(const Codec& codec, std::span<const Record> entries, MutableRecord
 // Shows each hub in use, locked.
 void for_each_hub(RecordStore& store, FunctionRef<void(Record)> use);
 
-// Samples the live nodes afresh. False, with nothing written, if there are none.
-bool refresh_hubs(Index& index);
+// A new node becomes an entry point with a chance of one in this, which keeps the sample even.
+uint32_t nodes_per_entry_point(const Metapage& meta);
+
+// Rewrites one hub, to hold `node` too. `choice` is random. Needs the shared writers' lock.
+void add_entry_point(Index& index, Record node, uint64_t choice);
+
+// Chooses all entry points afresh, evenly among the nodes of a sweep.
+class EntryPointSample {
+ public:
+  explicit EntryPointSample(const Shape& shape) : most_kept_(2 * kMaxHubs * shape.max_degree) {}
+
+  void consider(Id live_node);
+  bool empty() const { return kept_.empty(); }
+  void write_hubs(Index& index) const;
+
+ private:
+  size_t most_kept_;
+  std::vector<Id> kept_;  // one node in every stride_
+  uint64_t stride_ = 1;
+  uint64_t nodes_ = 0;
+};
+
+// If no node lives, this leaves the root without edges. Needs the exclusive writers' lock.
+void drop_dead_entry_points(RecordStore& store);
+bool has_entry_points(RecordStore& store);
 
 }  // namespace pgdisk

@@ -68,6 +68,11 @@ Score Scorer::score_inner_product(Record record) {
   return {value_, deviation};
 }
 
+float Scorer::distance(Record record) const {
+  if (!by_inner_product_) return std::sqrt(std::max(value_, 0.0F));
+  return std::sqrt(squared_difference_) / point_norm_ * std::sqrt(record.header().squared_norm);
+}
+
 Offset Scorer::offset() {
   return offset_.size() > 0 ? offset_.back() : offset_.add(difference_.data(), squared_difference_);
 }

@@ -40,8 +40,11 @@ class Scorer {
   // The record must have a vector.
   Score score(Record record);
 
-  // These two are about the record last scored.
+  // These three are about the record last scored.
   //
+  // How far it is from the point, as edges are measured. For a query by inner product, that is from
+  // the line through the origin and the query.
+  float distance(Record record) const;
   // For a point, the offset from the record to it.
   Offset offset();
   // `caution` says how many times over to lower the scores for the rounding of the vectors.

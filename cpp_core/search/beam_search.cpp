@@ -12,9 +12,10 @@ namespace {
 // Even in memory, one record can be on its way to the CPU's cache while another is expanded.
 constexpr size_t kWarmWidth = 2;
 constexpr size_t kEntryPointsQueued = 8;
+constexpr size_t kDescentsAtOnce = 8;
+constexpr float kDescentsPerSquaredRemoteness = 10;
+constexpr size_t kMostDescents = 128;
 constexpr uint64_t kStepsBetweenYields = 64;
-// How much worse than the record that was read a page-mate may score, and still be expanded.
-constexpr float kMateReach = 0.3F;
 
 }  // namespace
 
@@ -26,7 +27,19 @@ void BeamSearch::start(const Settings& settings) {
   beam_.clear();
   steps_ = 0;
   narrow();
-  queue_entry_points(kEntryPointsQueued);
+  nearest_.clear();
+  descents_.clear();
+
+  rank_entry_points(kEntryPointsQueued);
+  for (const Ranked entry : entries_) frontier_.add(entry);
+  if (scorer_.favors_long_vectors()) {
+    // These have no other parent to give a second estimate.
+    constexpr float kMargin = 3;
+    const LockedRecord hub = store_.read(kLongestHub);
+    scorer_.score(hub.record);
+    const EdgeEstimates edges = estimate_edges(hub.record, 0);
+    for (size_t i = 0; i < edges.targets.size(); ++i) frontier_.add(edges.ranked(i, kMargin));
+  }
 }
 
 // The record must be the last one scored.
@@ -38,26 +51,39 @@ EdgeEstimates BeamSearch::estimate_edges(Record record, float caution) {
   return edges;
 }
 
-void BeamSearch::queue_entry_points(size_t count) {
-  const auto rank_entries = [&](Record hub, float margin, auto use) {
-    scorer_.score(hub);
-    const EdgeEstimates edges = estimate_edges(hub, 0);
-    for (size_t i = 0; i < edges.targets.size(); ++i) use(edges.ranked(i, margin));
-  };
+// Leaves the best `count` in entries_.
+void BeamSearch::rank_entry_points(size_t count) {
   entries_.assign(count, Ranked(INT64_MAX));
   for_each_hub(store_, [&](Record hub) {
-    rank_entries(hub, 0, [&](Ranked entry) {
-      if (entry < entries_.back()) insert_sorted(entries_, entry);
-    });
+    scorer_.score(hub);
+    const EdgeEstimates edges = estimate_edges(hub, 0);
+    for (size_t i = 0; i < edges.targets.size(); ++i) {
+      if (edges.ranked(i) < entries_.back()) insert_sorted(entries_, edges.ranked(i));
+    }
   });
-  for (const Ranked entry : entries_) {
-    if (entry.bits() != INT64_MAX) frontier_.add(entry);
+  std::erase(entries_, Ranked(INT64_MAX));
+}
+
+bool BeamSearch::look_elsewhere() {
+  const float remoteness = nearest_.remoteness();
+  const float wanted = kDescentsPerSquaredRemoteness * remoteness * remoteness;
+  if (!(static_cast<float>(descents_.started()) < std::min<float>(wanted, kMostDescents))) {
+    return false;
   }
-  if (scorer_.favors_long_vectors()) {
-    // These have no other parent to give a second estimate.
-    constexpr float kMargin = 3;
-    rank_entries(store_.read(kLongestHub).record, kMargin,
-                 [&](Ranked entry) { frontier_.add(entry); });
+  if (descents_.started() == 0) collect_leads();
+  return descents_.start(kDescentsAtOnce, frontier_);
+}
+
+// Few searches need them, so none keeps them as it goes.
+void BeamSearch::collect_leads() {
+  rank_entry_points(kMostDescents);
+  for (const Ranked entry : entries_) descents_.add_entry_point(entry);
+  for (const NearestNodes::Node& near : nearest_.very_nearest()) {
+    const LockedRecord node = store_.read(near.id);
+    if (!node->is_in_graph()) continue;
+    checked_score(node.record);
+    descents_.add_long_edges(node.record, estimate_edges(node.record, 0),
+                             scorer_.distance(node.record));
   }
 }
 
@@ -71,19 +97,25 @@ void BeamSearch::narrow() { width_ = std::min(kWarmWidth, settings_.width); }
 void BeamSearch::fill_beam(float bound) {
   while (beam_.size() < width_) {
     std::array<Id, CORE_MAX_BEAM_WIDTH> ids;
-    size_t count = 0;
-    while (beam_.size() + count < width_) {
-      const std::optional<Id> id = frontier_.claim_best(bound);
-      if (!id) break;
-      ids[count++] = *id;
+    const size_t first = beam_.size();
+    while (beam_.size() < width_) {
+      if (const auto step = bound > -kInfinity ? descents_.claim_next(frontier_) : std::nullopt) {
+        beam_.push_back({step->id, false, step->previous_score});
+      } else if (const std::optional<Id> id = frontier_.claim_best(bound)) {
+        beam_.push_back({*id, false, {}});
+      } else {
+        break;
+      }
+      ids[beam_.size() - 1 - first] = beam_.back().id;
     }
+    const size_t count = beam_.size() - first;
     if (count == 0) return;
 
     std::array<bool, CORE_MAX_BEAM_WIDTH> missed;
     for (size_t i = 0; i < count; ++i) store_.touch(ids[i]);
     store_.prefetch({ids.data(), count}, missed.data());
     for (size_t i = 0; i < count; ++i) {
-      beam_.push_back({ids[i], missed[i]});
+      beam_[first + i].missed = missed[i];
       // A wide beam reads records that a narrow one would not, so it must have waits to hide.
       if (missed[i]) {
         ++misses_;
@@ -108,20 +140,27 @@ bool BeamSearch::step(float bound, Visit visit) {
 
   const LockedRecord locked = store_.read(read.id);
   const Score score = checked_score(locked.record);
-  expand(locked.record, score, visit);
-  if (read.missed && locked->is_in_graph() && !is_held_out(locked.record)) {
-    search_page(locked, score.value, visit);
+  const EdgeEstimates edges = expand(locked.record, score, visit);
+  if (read.descends_from && !edges.targets.empty()) {
+    const float distance = scorer_.distance(locked.record);
+    descents_.add_long_edges(locked.record, edges, distance);
+    if (score.value < *read.descends_from) {
+      descents_.go_on_from(locked.record, score.value, edges, distance);
+    }
   }
+  if (read.missed && locked->is_in_graph() && !is_held_out(locked.record)) score_mates(locked);
   return true;
 }
 
 // The record must be the last one scored, if it has a vector.
-void BeamSearch::expand(Record record, Score score, Visit visit) {
+EdgeEstimates BeamSearch::expand(Record record, Score score, Visit visit) {
   ++hops_;
   visit(record, score);
-  if (record.is_in_graph() && !is_held_out(record)) {
-    frontier_.add_estimates(estimate_edges(record, settings_.caution));
-  }
+  if (!record.is_in_graph() || is_held_out(record)) return {};
+  if (settings_.watches) nearest_.observe(record, score.value, scorer_);
+  const EdgeEstimates edges = estimate_edges(record, settings_.caution);
+  frontier_.add_estimates(edges);
+  return edges;
 }
 
 bool BeamSearch::is_held_out(Record record) const {
@@ -135,19 +174,12 @@ Score BeamSearch::checked_score(Record record) {
   return score;
 }
 
-// DiskANN++: the page cost a read, and its other records are near this one. Even those beyond the
-// bound have edges that sharpen the estimates, and so save reads.
-void BeamSearch::search_page(const LockedRecord& locked, float score, Visit visit) {
-  const float reach = score + kMateReach * std::abs(score);
+// DiskANN++: the page cost a read, and its other records are near this one. Their true scores save
+// reads either way. To expand them whatever those are would flood a hard search with candidates.
+void BeamSearch::score_mates(const LockedRecord& locked) {
   store_.for_each_mate(locked, [&](Record mate) {
     if (frontier_.is_claimed(mate.id())) return;
-    const Score found = checked_score(mate);
-    if (found.value < reach) {
-      frontier_.claim(mate.id());
-      expand(mate, found, visit);
-    } else {
-      frontier_.add(Ranked(found.value, mate.id()));
-    }
+    frontier_.add(Ranked(checked_score(mate).value, mate.id()));
   });
 }
 

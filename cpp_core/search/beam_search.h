@@ -2,12 +2,15 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "base/function_ref.h"
 #include "graph/scorer.h"
 #include "layout/record_store.h"
+#include "search/descents.h"
 #include "search/frontier.h"
+#include "search/nearest_nodes.h"
 #include "search/pool.h"
 
 namespace pgdisk {
@@ -19,6 +22,7 @@ class BeamSearch {
     float caution;  // see Scorer::estimate_edges
     size_t memory_bytes;
     CoreRow held_out = 0;  // see CoreQuery
+    bool watches = false;  // whether to keep nearest() up to date
   };
 
   // Gets each record locked. One with a vector has just been scored, by the search's Scorer.
@@ -29,11 +33,14 @@ class BeamSearch {
   // Forgets the last search and queues the entry points nearest the Scorer's point.
   void start(const Settings& settings);
 
-  void queue_entry_points(size_t count);
-
   // Reads and expands the next record. False if no candidate is estimated below `bound` or being
   // read.
   bool step(float bound, Visit visit);
+
+  // To be asked when step() has returned false. If the point is remote from the nearest nodes, it
+  // starts some Descents for step() to follow, the more the remoter. False once it starts none.
+  bool look_elsewhere();
+  const NearestNodes& nearest() const { return nearest_; }
 
   // For a record that no edge leads to. `from` is the record that names it.
   void queue(Ranked candidate, Id from);
@@ -41,7 +48,7 @@ class BeamSearch {
   // The records that it has claimed are visited, or will be before step() next returns false.
   Frontier& frontier() { return frontier_; }
 
-  // Of this search. A page-mate is a hop, but costs no step.
+  // Of this search.
   uint64_t steps() const { return steps_; }
   // Of all searches.
   uint64_t hops() const { return hops_; }
@@ -51,21 +58,26 @@ class BeamSearch {
   struct Read {
     Id id;
     bool missed;
+    std::optional<float> descends_from;  // see Descents::Step
   };
 
+  void rank_entry_points(size_t count);
+  void collect_leads();
   void narrow();
   void fill_beam(float bound);
   EdgeEstimates estimate_edges(Record record, float caution);
   Score checked_score(Record record);
   bool is_held_out(Record record) const;
-  void expand(Record record, Score score, Visit visit);
-  void search_page(const LockedRecord& locked, float score, Visit visit);
+  EdgeEstimates expand(Record record, Score score, Visit visit);
+  void score_mates(const LockedRecord& locked);
 
   RecordStore& store_;
   Scorer& scorer_;
   Settings settings_{};
 
   Frontier frontier_;
+  NearestNodes nearest_;
+  Descents descents_;
   std::vector<Ranked> entries_;
   std::vector<Read> beam_;  // oldest first
   size_t hits_in_a_row_ = 0;

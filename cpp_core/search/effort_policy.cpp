@@ -24,9 +24,10 @@ constexpr float kEffortGrowth = 2.2F;
 
 constexpr uint64_t kLeastHopsBeforePass = 512;
 
-// What a remote query gets: an exact pass if that takes a few milliseconds, or else a wide search.
-constexpr size_t kMostRecordsForRemotePass = 40'000;
-constexpr size_t kRemotePool = 200;
+// Descents cannot rule out a small cluster. So a query that is still this remote after them gets
+// a pass, if that takes only a few milliseconds.
+constexpr float kRemotenessForPass = 4;
+constexpr uint64_t kMostHopsForRemotePass = 6'700;
 
 float relative_depth(Batch batch) {
   return static_cast<float>(batch.settled + batch.count) / kUsualRowCount;
@@ -50,7 +51,6 @@ bool has_late_arrivals(std::span<const PendingRow> arrivals, size_t count) {
 
 EffortPolicy::EffortPolicy(const CoreQuery& query, const Metapage& meta)
     : metric_(meta.shape.metric),
-      records_(meta.live_records),
       hops_for_pass_(
           static_cast<uint64_t>(pass_time(meta) / core_hop_time(meta.shape.source_dims))),
       expected_rows_(query.expected_rows),
@@ -63,7 +63,7 @@ size_t EffortPolicy::pool_size(Batch batch) const {
   if (!is_automatic()) return settled == 0 ? std::max(count, fixed_pool_) : count + fixed_pool_;
   const float depth = std::max(relative_depth(batch), 1.0F);
   const float look_ahead = effort_ * kUsualRowCount * std::pow(depth, kLookAheadExponent);
-  const size_t pool = count + static_cast<size_t>(look_ahead) + extra_rows_;
+  const size_t pool = count + static_cast<size_t>(look_ahead);
   return is_strict_ ? 2 * pool + settled / 2 : pool;
 }
 
@@ -83,16 +83,19 @@ bool EffortPolicy::is_graph_worth_trying() const {
          static_cast<double>(most_steps());
 }
 
-EffortPolicy::Verdict EffortPolicy::judge(Batch batch, const Collector& found) {
-  if (remoteness_.is_remote() && extra_rows_ == 0) {
-    if (records_ <= kMostRecordsForRemotePass) return Verdict::kLeaveGraph;
-    extra_rows_ = kRemotePool;
-    return Verdict::kWiden;
+EffortPolicy::Verdict EffortPolicy::judge(Batch batch, const Collector& found, BeamSearch& search) {
+  const NearestNodes& nearest = search.nearest();
+  if (search.look_elsewhere()) return Verdict::kLookFurther;
+  // By inner product, the best rows are often remote: the longest, not the nearest in direction.
+  if (nearest.remoteness() > kRemotenessForPass && !metric_.scores_by_inner_product() &&
+      hops_for_pass() <= kMostHopsForRemotePass) {
+    return Verdict::kLeaveGraph;
   }
   if (!(found.bound() < metric_.searchable_limit())) return Verdict::kLeaveGraph;
 
   const bool is_hard = batch.settled == 0 && is_automatic() &&
-                       has_late_arrivals(found.rows(), std::max(batch.count, kUsualRowCount));
+                       (nearest.are_rarely_sighted(search.frontier()) ||
+                        has_late_arrivals(found.rows(), std::max(batch.count, kUsualRowCount)));
   if (!is_hard) return Verdict::kEnough;
   effort_ *= kEffortGrowth;
   return Verdict::kLookFurther;

@@ -8,8 +8,8 @@
 #include <cstdint>
 
 #include "layout/metapage.h"
+#include "search/beam_search.h"
 #include "search/collector.h"
-#include "search/remoteness.h"
 #include "search/row_source.h"
 
 namespace pgdisk {
@@ -18,26 +18,20 @@ class EffortPolicy {
  public:
   enum class Verdict : uint8_t {
     kEnough,
-    kLookFurther,  // the pool has grown
-    kWiden,        // the same, and the search needs more entry points
+    kLookFurther,  // the pool has grown, or the search has more to follow
     kLeaveGraph,
   };
 
   EffortPolicy() = default;
   EffortPolicy(const CoreQuery& query, const Metapage& meta);
 
+  bool is_automatic() const { return fixed_pool_ == 0; }
   size_t pool_size(Batch batch) const;
   // See Frontier::set_margin.
   float margin(Batch batch) const;
 
-  // Sees each record that the search visits.
-  void observe(Record record, Score score) {
-    if (is_automatic() && !metric_.scores_by_inner_product() && record.is_in_graph()) {
-      remoteness_.observe(record, score.value);
-    }
-  }
   // To be asked when the search has reached the pool's bound.
-  Verdict judge(Batch batch, const Collector& found);
+  Verdict judge(Batch batch, const Collector& found, BeamSearch& search);
 
   bool is_graph_worth_trying() const;
   // The search leaves the graph after so many steps.
@@ -45,11 +39,9 @@ class EffortPolicy {
   bool can_afford_pass() const { return hops_for_pass() <= allowed_hops_; }
 
  private:
-  bool is_automatic() const { return fixed_pool_ == 0; }
   uint64_t hops_for_pass() const;
 
   Metric metric_{};
-  uint64_t records_ = 0;
   uint64_t hops_for_pass_ = 0;
   uint64_t expected_rows_ = 0;
   uint64_t allowed_hops_ = 0;
@@ -57,8 +49,6 @@ class EffortPolicy {
   bool is_strict_ = false;
 
   float effort_ = 1;
-  size_t extra_rows_ = 0;
-  Remoteness remoteness_;
 };
 
 }  // namespace pgdisk

@@ -13,7 +13,6 @@ namespace {
 constexpr size_t kLeastBeliefs = 1024;
 constexpr size_t kMostSpareBeliefs = 65536;
 constexpr size_t kBeliefsPerClaim = 16;
-constexpr size_t kGrowth = 4;
 constexpr size_t kGroup = 32;
 // Parents that lie close together err alike, so any number of estimates count as four at most.
 constexpr float kLeastWeight = 0.25F;
@@ -41,23 +40,42 @@ std::vector<Frontier::Belief>& Frontier::spare_beliefs() {
 }
 
 void Frontier::reset(size_t memory_bytes) {
-  // The claims take half, and the beliefs and the queue half as much each.
-  memory_bytes_ = memory_bytes / 2;
+  memory_bytes_ = std::max(memory_bytes / 8 * 7, 2 * kLeastBeliefs * sizeof(Belief));
   claimed_.clear();
-  queue_.reset(memory_bytes_ / 2);
+  queue_.reset(memory_bytes / 8);
   beliefs_.assign(kLeastBeliefs, Belief());
   shift_ = std::countl_zero(uint32_t{kLeastBeliefs - 1});
 }
 
-// A position is the top bits of a hash, so each cell splits into kGrowth adjacent ones.
-void Frontier::grow_beliefs() {
+// A hard search takes twice the hops if it forgets many estimates, so the beliefs get all the
+// memory that the claims do not need yet.
+void Frontier::fit_beliefs() {
+  const size_t size = beliefs_.size();
+  if (!has_room_for(size)) {
+    if (size > kLeastBeliefs && size > claimed_.size()) halve_beliefs();
+  } else if (claimed_.size() * kBeliefsPerClaim > size && has_room_for(2 * size)) {
+    grow_beliefs(has_room_for(4 * size) ? 4 : 2);
+  }
+}
+
+// A position is the top bits of a hash, so each cell splits into adjacent ones.
+void Frontier::grow_beliefs(size_t factor) {
   const size_t old_size = beliefs_.size();
-  beliefs_.resize(kGrowth * old_size);
-  shift_ -= std::countr_zero(kGrowth);
+  beliefs_.resize(factor * old_size);
+  shift_ -= std::countr_zero(factor);
   for (size_t i = old_size; i-- > 0;) {
     const Belief belief = std::exchange(beliefs_[i], {});
-    beliefs_[kGrowth * i + position_of(belief.id) % kGrowth] = belief;
+    beliefs_[factor * i + (position_of(belief.id) & (factor - 1))] = belief;
   }
+}
+
+void Frontier::halve_beliefs() {
+  ++shift_;
+  for (size_t i = 0; 2 * i < beliefs_.size(); ++i) {
+    beliefs_[i] = std::ranges::min(beliefs_[2 * i], beliefs_[2 * i + 1], {}, &Belief::queued);
+  }
+  beliefs_.resize(beliefs_.size() / 2);
+  beliefs_.shrink_to_fit();
 }
 
 Frontier::Belief& Frontier::belief_in(Id id) {
@@ -90,31 +108,36 @@ void Frontier::add_estimates(const EdgeEstimates& edges) {
     std::array<float, kGroup> means;
     std::array<float, kGroup> errors;
     std::array<float, kGroup> queued;
+    std::array<uint16_t, kGroup> sightings;
     for (size_t i = 0; i < count; ++i) {
       Belief* const cell = &cell_of(ids[i]);
       const bool is_known = cell->id == ids[i];
       const Belief* const old = choose<const Belief>(is_known, cell, &kUnknown);
       cells[i] = choose(is_known | (scores[i] < cell->queued), cell, &forgotten);
       means[i] = old->mean;
-      errors[i] = old->error;
+      errors[i] = from_bfloat(old->error);
       queued[i] = old->queued;
+      sightings[i] = old->sightings;
     }
 
     std::array<float, kGroup> ranks;
+    std::array<uint16_t, kGroup> rounded_errors;
     for (size_t i = 0; i < count; ++i) {
       // By the ratio of the errors, whose squares might overflow.
       const float new_error = new_errors[i] + std::numeric_limits<float>::min();
       const float ratio = new_error / errors[i];
       const float weight = 1 / (1 + ratio * ratio);
       means[i] += weight * (scores[i] - means[i]);
-      errors[i] = new_error * std::sqrt(std::max(weight, kLeastWeight));
-      ranks[i] = means[i] - margin * errors[i];
+      rounded_errors[i] = to_bfloat(new_error * std::sqrt(std::max(weight, kLeastWeight)));
+      ranks[i] = means[i] - margin * from_bfloat(rounded_errors[i]);
+      ++sightings[i];
     }
 
     std::array<Ranked, kGroup> improved;
     size_t gains = 0;
     for (size_t i = 0; i < count; ++i) {
-      const Belief belief{ids[i], means[i], errors[i], std::min(queued[i], ranks[i])};
+      const Belief belief{ids[i], means[i], std::min(queued[i], ranks[i]), rounded_errors[i],
+                          sightings[i]};
       const Ranked candidate(ranks[i], ids[i]);
       const size_t gain = ranks[i] < queued[i] ? 1 : 0;
       *cells[i] = belief;
@@ -129,7 +152,7 @@ std::optional<Id> Frontier::claim_best(float bound) {
   while (const std::optional<Ranked> best = queue_.pop(Ranked(bound, 0))) {
     const Id id = best->tag();
     Belief& belief = cell_of(id);
-    const float rank = belief.mean - margin_ * belief.error;
+    const float rank = belief.mean - margin_ * from_bfloat(belief.error);
     if (belief.id == id && rank > best->value()) {
       if (belief.queued == best->value()) queue_.push(Ranked(belief.queued = rank, id));
     } else if (claim(id)) {
@@ -142,10 +165,7 @@ std::optional<Id> Frontier::claim_best(float bound) {
 bool Frontier::claim(Id id) {
   belief_in(id).queued = -kInfinity;
   if (!claimed_.insert(id)) return false;
-  if (claimed_.size() * kBeliefsPerClaim > beliefs_.size() &&
-      kGrowth * beliefs_.size() * sizeof(Belief) <= memory_bytes_ / 2) {
-    grow_beliefs();
-  }
+  fit_beliefs();
   return true;
 }
 

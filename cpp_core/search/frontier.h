@@ -35,24 +35,39 @@ class Frontier {
   // A claimed record is never a candidate again. False if it was claimed already.
   bool claim(Id id);
   bool is_claimed(Id id) const { return claimed_.contains(id); }
-  bool is_out_of_memory() const { return claimed_.size() * IdTable::kBytesPerId > memory_bytes_; }
+
+  // How many of the expanded nodes have an edge to this one. It may be too few for a far one.
+  size_t sightings(Id id) const {
+    const Belief& belief = beliefs_[position_of(id)];
+    return belief.id == id ? belief.sightings : 0;
+  }
+  // For an edge that has since been removed.
+  void forget_sighting(Id id) { cell_of(id).sightings -= sightings(id) > 0 ? 1 : 0; }
+
+  bool is_out_of_memory() const { return !has_room_for(beliefs_.size()); }
 
  private:
   struct Belief {
     Id id = kNoId;
     float mean = 0;
-    float error = kInfinity;
     float queued = kInfinity;  // its best rank in the queue; -infinity once claimed
+    uint16_t error = 0x7f80;   // a bfloat, infinite at first
+    uint16_t sightings = 0;
   };
 
   static std::vector<Belief>& spare_beliefs();
   size_t position_of(Id id) const { return id * 0x9e3779b1U >> shift_; }
   Belief& cell_of(Id id) { return beliefs_[position_of(id)]; }
   Belief& belief_in(Id id);
-  void grow_beliefs();
+  bool has_room_for(size_t beliefs) const {
+    return claimed_.size() * IdTable::kBytesPerId + beliefs * sizeof(Belief) <= memory_bytes_;
+  }
+  void fit_beliefs();
+  void grow_beliefs(size_t factor);
+  void halve_beliefs();
 
   float margin_ = 0;
-  size_t memory_bytes_ = 0;
+  size_t memory_bytes_ = 0;  // for the claims and the beliefs
   IdTable claimed_;
 
   // Direct-mapped. A collision forgets some estimates, which costs a needless read at worst.

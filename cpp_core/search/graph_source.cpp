@@ -1,18 +1,14 @@
 #include "search/graph_source.h"
 
 namespace pgdisk {
-namespace {
-
-constexpr size_t kWidenedEntryPoints = 64;
-
-}  // namespace
 
 bool GraphSource::start(const CoreQuery& query, size_t memory_bytes) {
   effort_ = EffortPolicy(query, index_.meta());
   search_.start({.width = static_cast<size_t>(query.beam_width),
                  .caution = collector_.caution(),
                  .memory_bytes = memory_bytes,
-                 .held_out = query.held_out});
+                 .held_out = query.held_out,
+                 .watches = effort_.is_automatic()});
   return collect_extreme_rows();
 }
 
@@ -36,9 +32,9 @@ bool GraphSource::gather(Batch batch) {
   do {
     collector_.set_pool_size(effort_.pool_size(batch));
     search_.frontier().set_margin(effort_.margin(batch));
-    const auto verdict = search_to_bound() ? effort_.judge(batch, collector_) : kLeaveGraph;
-    if (verdict == kEnough || verdict == kLeaveGraph) return verdict == kEnough;
-    if (verdict == kWiden) search_.queue_entry_points(kWidenedEntryPoints);
+    const auto verdict =
+        search_to_bound() ? effort_.judge(batch, collector_, search_) : kLeaveGraph;
+    if (verdict != kLookFurther) return verdict == kEnough;
   } while (!collector_.is_full());
   return true;
 }
@@ -48,7 +44,6 @@ bool GraphSource::search_to_bound() {
   const auto visit = [&](Record record, Score score) {
     const Interval interval = collector_.interval_of(record, score);
     collector_.add_rows(record, interval);
-    effort_.observe(record, score);
     const Id next = record.header().next;
     if (next != kNoId && record.kind() != Kind::kHub && record.kind() != Kind::kFree) {
       search_.queue(Ranked(collector_.rank_of_next_list(record, interval), next), record.id());

@@ -1,35 +1,16 @@
 #include "update/inserter.h"
 
 #include <algorithm>
-#include <bit>
 
+#include "base/random.h"
 #include "graph/hubs.h"
 #include "graph/links.h"
 #include "graph/longest.h"
 
 namespace pgdisk {
-namespace {
-
-// Tombstones take no place in the pool, so these bound a search among many of them.
-constexpr size_t kHopsPerPoolEntry = 8;
-constexpr size_t kSearchBytes = size_t{8} << 20;
-constexpr float kMargin = 0.5F;  // see Frontier
-
-// Entry points are sampled afresh each time about this fraction of the ids has been handed out.
-constexpr uint32_t kRefreshesPerTurnover = 16;
-constexpr uint32_t kLeastRefreshPeriod = 16;
-
-}  // namespace
 
 Inserter::Inserter(const CorePages& pages)
-    : index_(pages),
-      scorer_(index_.shape()),
-      search_(index_.store(), scorer_),
-      delta_pruner_(index_.shape(), index_.meta().alpha),
-      scratch_(index_.shape().dims),
-      image_(index_.shape()),
-      toward_new_(index_.shape().dims),
-      from_new_(index_.shape().dims) {}
+    : index_(pages), linker_(index_), scratch_(index_.shape().dims), image_(index_.shape()) {}
 
 void Inserter::insert(CoreRow row, const void* vector, size_t beam_width) {
   const Placement placement = index_.codec().space().map(vector, Role::kRow, point_);
@@ -49,16 +30,36 @@ void Inserter::insert(CoreRow row, const void* vector, size_t beam_width) {
   while (!try_insert(row, beam_width)) {
     // The entry points led to no live node. Alone, we can tell whether there is any.
     const WriterLock lock(index_.pages(), CORE_WRITERS_EXCLUSIVE);
-    if (refresh_hubs(index_)) continue;
+    if (has_entry_points(index_.store()) && find_live_nodes()) continue;
     start_ring();
     return offer_as_longest();
   }
+}
 
-  const uint32_t period = std::bit_floor(index_.meta().live_records / kRefreshesPerTurnover);
-  if (created_ != kNoId && created_ % std::max(period, kLeastRefreshPeriod) == 0) {
-    refresh_hubs(index_);
-    index_.refresh();
-  }
+// All that the entry points lead to is dead, and VACUUM has not got as far as choosing others.
+// This sweep stands in for that, once. False if no node lives.
+bool Inserter::find_live_nodes() {
+  EntryPointSample sample(index_.shape());
+  Sweep(index_.store()).for_each([&](Record record) {
+    if (record.is_live_node()) sample.consider(record.id());
+  });
+  if (!sample.empty()) sample.write_hubs(index_);
+  return !sample.empty();
+}
+
+// The few nodes that are sampled also count for those that are not, so that most inserts leave the
+// metapage alone.
+void Inserter::sample_new_node(CoreRow row) {
+  Random random(row << 16 ^ created_);
+  const uint32_t period = nodes_per_entry_point(index_.meta());
+  if (random.below(period) != 0) return;
+  add_entry_point(index_, image_.record(), random.next());
+  const uint32_t blocks = index_.pages().block_count();
+  Metapage::edit(index_.pages(), [&](Metapage& meta) {
+    meta.known_blocks = std::max(meta.known_blocks, blocks);
+    meta.live_records += std::min(period, UINT32_MAX - meta.live_records);
+  });
+  index_.refresh();
 }
 
 void Inserter::ensure_centre() {
@@ -85,62 +86,17 @@ void Inserter::start_ring() {
 bool Inserter::try_insert(CoreRow row, size_t beam_width) {
   const WriterLock lock(index_.pages(), CORE_WRITERS_SHARED);
   for (;;) {
-    const Id twin = find_candidates(beam_width);
-    if (candidates_.empty()) return false;
-    if (twin != kNoId ? add_row(twin, Kind::kCopies, row) : try_link()) return true;
+    const Id twin = linker_.search(image_.record(), point_.data(), beam_width);
+    if (!linker_.has_candidates()) return false;
+    if (twin != kNoId ? add_row(twin, Kind::kCopies, row) : try_link(row)) return true;
   }
-}
-
-// Returns the node that already has this vector, if the search meets one.
-Id Inserter::find_candidates(size_t beam_width) {
-  candidates_.clear();
-  toward_new_.clear();
-  const size_t pool_size = index_.meta().build_pool;
-  // A search expands two or three times its pool, and all of those are candidates.
-  pool_.reset(
-      std::max(pool_size / 4, std::min<size_t>(pool_size, index_.shape().max_degree * 3 / 4)));
-  scorer_.aim_at_point(index_.codec(), point_.data());
-  search_.start({.width = beam_width, .caution = 0, .memory_bytes = kSearchBytes});
-  search_.frontier().set_margin(kMargin);
-  Id twin = kNoId;
-  const auto visit = [&](Record record, Score score) {
-    if (!record.is_live_node()) return;
-    if (record.has_same_vector(image_.record())) twin = record.id();
-    pool_.offer(score.value);
-    add_candidate(record);
-  };
-  while (twin == kNoId && !search_.frontier().is_out_of_memory() &&
-         (candidates_.empty() || search_.steps() < pool_size * kHopsPerPoolEntry) &&
-         search_.step(pool_.bound(), visit)) {
-  }
-  return twin;
-}
-
-// The record must be the last one scored.
-void Inserter::add_candidate(Record record) {
-  candidates_.push_back({record.id(), record.header().squared_norm});
-  toward_new_.add(scorer_.offset());
-}
-
-size_t Inserter::candidate_for(Id id) {
-  const auto found = std::ranges::find(candidates_, id, &Candidate::id);
-  if (found != candidates_.end()) return found - candidates_.begin();
-  const LockedRecord locked = index_.store().read(id);
-  if (!locked->is_in_graph()) index_.store().fail(id, "is on the ring but not a node");
-  scorer_.score(locked.record);
-  add_candidate(locked.record);
-  return candidates_.size() - 1;
 }
 
 // Splices the new node into the ring after its nearest neighbour, in the write that creates it.
 // False if that neighbour has died meanwhile.
-bool Inserter::try_link() {
+bool Inserter::try_link(CoreRow row) {
   RecordStore& store = index_.store();
-  size_t nearest = 0;
-  for (size_t i = 1; i < candidates_.size(); ++i) {
-    if (toward_new_[i].length < toward_new_[nearest].length) nearest = i;
-  }
-  const Id predecessor = candidates_[nearest].id;
+  const Id predecessor = linker_.nearest();
 
   while (created_ == kNoId) {
     const RecordHeader seen = store.read(predecessor)->header();
@@ -150,59 +106,21 @@ bool Inserter::try_link() {
       if (store.read(predecessor)->is_live_node()) store.fail(predecessor, "is off the ring");
       return false;
     }
-    choose_edges(candidate_for(successor));
+    const std::span<const Id> neighbors = linker_.choose_edges(image_.record(), successor);
     image_.record().header().successor = successor;
 
     created_ =
-        store.create(image_.record(), neighbors_, predecessor, [&](MutableRecord node, Id id) {
+        store.create(image_.record(), neighbors, predecessor, [&](MutableRecord node, Id id) {
           if (!node.is_live_node() || node.header().successor != seen.successor) return false;
-          delta_pruner_.force(index_.codec(), node, back_edge(nearest, id));
+          linker_.link_from_nearest(node, id);
           node.header().successor = id;
           return true;
         });
   }
-  std::erase(neighbors_, predecessor);
-  add_back_edges();
+  linker_.add_back_edges(created_);
   offer_as_longest();
+  sample_new_node(row);
   return true;
-}
-
-void Inserter::choose_edges(size_t successor) {
-  order_.assign(1, successor);
-  for (size_t i = 0; i < candidates_.size(); ++i) {
-    if (i != successor) order_.push_back(i);
-  }
-  from_new_.clear();
-  for (const size_t i : order_) from_new_.add_reversed(toward_new_[i]);
-
-  const MutableRecord image = image_.record();
-  image.header().degree = 0;
-  neighbors_.clear();
-  edge_candidates_.clear();
-  for (const uint32_t kept :
-       pruner_.prune(from_new_, 1, index_.shape().max_degree, index_.meta().alpha)) {
-    const Candidate& target = candidates_[order_[kept]];
-    index_.codec().set_edge(image, image.degree(), target.id, from_new_[kept], target.squared_norm);
-    neighbors_.push_back(target.id);
-    edge_candidates_.push_back(order_[kept]);
-  }
-}
-
-NewEdge Inserter::back_edge(size_t candidate, Id id) {
-  return {id, toward_new_[candidate], image_.record().header().squared_norm};
-}
-
-// The search is not repeated under the locks. At worst a neighbour's list has changed since, and
-// delta pruning works on the list as it finds it.
-void Inserter::add_back_edges() {
-  std::ranges::sort(neighbors_);
-  index_.store().edit_neighbors(neighbors_, [&](MutableRecord node) {
-    // Each edge taken costs a page write. The last ones chosen are not worth an eviction as well.
-    const size_t max_degree = index_.shape().max_degree;
-    const size_t edge = image_.record().find_edge(node.id());
-    return node.is_live_node() && (node.degree() < max_degree || edge < max_degree * 5 / 8) &&
-           delta_pruner_.offer(index_.codec(), node, back_edge(edge_candidates_[edge], created_));
-  });
 }
 
 void Inserter::offer_as_longest() {

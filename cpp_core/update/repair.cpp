@@ -9,7 +9,10 @@
 namespace pgdisk {
 namespace {
 
-constexpr uint32_t kChoicesPerTombstone = 3;
+constexpr size_t kLeastChoicesPerTombstone = 3;
+// A node's neighbours share most of theirs, so a few tombstones offer enough to choose from. To
+// explore them all would take time by the square of the degree.
+constexpr size_t kMostLostEdgesExplored = 8;
 // For new rows, or old nodes would gather ever more of the edges.
 constexpr size_t kPlacesLeftOpen = 2;
 // Bounds the work for a node that is nearly alone among tombstones.
@@ -25,20 +28,20 @@ Repair::Repair(Index& index, const DeadSet& dead)
     : index_(index),
       dead_(dead),
       scorer_(index.shape()),
-      delta_pruner_(index.shape(), index.meta().alpha),
       plans_(index.shape().slots_per_page(), RecordBuffer(index.shape())),
       point_(index.shape().dims),
       offset_(index.shape().dims) {}
 
 // Planning reads other pages, so it works on a copy with nothing locked. If an insert changes the
 // record meanwhile, the plan is made again, so that no new edge or row is lost.
-void Repair::mend(const Sweep& sweep) {
+void Repair::mend(const Sweep& sweep, FunctionRef<void(Record)> use) {
   RecordStore& store = index_.store();
   std::vector<Id> planned;
   for (size_t i = 0; i < sweep.size(); ++i) {
-    if (sweep[i].row_capacity() > 0 && plan(plans_[i].assign(sweep[i]))) {
-      planned.push_back(sweep.id(i));
-    }
+    if (sweep[i].row_capacity() == 0) continue;
+    const MutableRecord copy = plans_[i].assign(sweep[i]);
+    if (plan(copy)) planned.push_back(sweep.id(i));
+    if (copy.is_live_node()) use(copy);
   }
 
   const auto apply = [&](MutableRecord stored, Record expected) {
@@ -71,17 +74,17 @@ bool Repair::plan(MutableRecord record) {
   if (relinked) next = skip_dead(index_.store(), record.id(), next, &RecordHeader::next);
   if (!record.is_live_node()) return relinked;
 
-  std::vector<Id> lost;
+  std::vector<Ranked> lost;  // by length
   for (size_t i = record.degree(); i-- > 0;) {
     if (!dead_.contains(record.target(i))) continue;
-    lost.push_back(record.target(i));
+    lost.emplace_back(record.length(i), record.target(i));
     record.remove_edge(i);
   }
   if (!lost.empty()) plan_edges(record, lost);
   return relinked || !lost.empty();
 }
 
-void Repair::plan_edges(MutableRecord node, std::vector<Id>& lost) {
+void Repair::plan_edges(MutableRecord node, std::vector<Ranked>& lost) {
   const Codec& codec = index_.codec();
   RecordStore& store = index_.store();
   codec.decode(node, point_.data());
@@ -89,13 +92,14 @@ void Repair::plan_edges(MutableRecord node, std::vector<Id>& lost) {
   NewEdge edge{};
 
   Id& successor = node.header().successor;
-  if (std::ranges::count(lost, successor) > 0) {
+  if (std::ranges::count(lost, successor, &Ranked::tag) > 0) {
     const Id living = skip_dead(store, node.id(), successor, &RecordHeader::successor);
     if (living == kNoId || !measure(living, &edge)) store.fail(node.id(), "is off the ring");
-    if (living != node.id()) delta_pruner_.force(codec, node, edge);
+    if (living != node.id()) add_edge(node, edge);
     successor = living;
   }
 
+  std::ranges::sort(lost);
   find_substitutes(node, lost);
   std::vector<Id> first_choices;
   for (size_t i = 0; i < std::min(lost.size(), substitutes_.size()); ++i) {
@@ -105,24 +109,35 @@ void Repair::plan_edges(MutableRecord node, std::vector<Id>& lost) {
   store.prefetch(first_choices);
   for (const Substitute& substitute : substitutes_) {
     if (node.degree() + kPlacesLeftOpen >= index_.shape().max_degree) break;
-    if (measure(substitute.target.tag(), &edge)) delta_pruner_.offer(codec, node, edge);
+    if (measure(substitute.target.tag(), &edge)) add_edge(node, edge);
   }
+}
+
+// The lost edges have left room for it.
+void Repair::add_edge(MutableRecord node, const NewEdge& edge) {
+  if (node.find_edge(edge.target) < node.degree()) return;
+  index_.codec().set_edge(node, node.degree(), edge.target, edge.offset, edge.target_squared_norm);
 }
 
 // As in IP-DiskANN, each lost edge is replaced from its tombstone's own neighbours, so that the
 // node still leads that way.
-void Repair::find_substitutes(Record node, const std::vector<Id>& lost) {
+void Repair::find_substitutes(Record node, std::span<const Ranked> lost) {
   seen_.clear();
   seen_.insert(node.id());
   for (size_t i = 0; i < node.degree(); ++i) seen_.insert(node.target(i));
-  for (const Id tombstone : lost) {
-    seen_.insert(tombstone);
-    index_.store().touch(tombstone);
+  std::vector<Id> tombstones(std::min<size_t>(lost.size(), kMostLostEdgesExplored));
+  for (size_t i = 0; i < tombstones.size(); ++i) {
+    // From the nearest to the farthest, evenly.
+    tombstones[i] = lost[i * (lost.size() - 1) / std::max<size_t>(tombstones.size() - 1, 1)].tag();
+    seen_.insert(tombstones[i]);
+    index_.store().touch(tombstones[i]);
   }
   substitutes_.clear();
   further_.clear();
-  index_.store().prefetch(lost);
-  for (const Id tombstone : lost) explore(tombstone);
+  index_.store().prefetch(tombstones);
+  const size_t choices =
+      std::max(kLeastChoicesPerTombstone, divide_up(lost.size(), tombstones.size()) + 1);
+  for (const Id tombstone : tombstones) explore(tombstone, choices);
 
   size_t heap_size = 0;
   for (size_t explored = 0; substitutes_.size() < lost.size() && !further_.empty() &&
@@ -135,14 +150,14 @@ void Repair::find_substitutes(Record node, const std::vector<Id>& lost) {
     const Id tombstone = further_.back().tag();
     further_.resize(--heap_size);
     if (seen_.insert(tombstone)) {
-      explore(tombstone);
+      explore(tombstone, choices);
       ++explored;
     }
   }
   std::ranges::sort(substitutes_);
 }
 
-void Repair::explore(Id tombstone) {
+void Repair::explore(Id tombstone, size_t choices) {
   {
     const LockedRecord locked = index_.store().read(tombstone);
     if (!locked->is_in_graph()) return;
@@ -157,11 +172,12 @@ void Repair::explore(Id tombstone) {
     further_.push_back(edge);
     return true;
   });
-  for (uint32_t choice = 0; choice < kChoicesPerTombstone && !ranked_.empty();) {
-    const auto best = std::ranges::min_element(ranked_);
-    if (seen_.insert(best->tag())) substitutes_.push_back({choice++, *best});
-    *best = ranked_.back();
-    ranked_.pop_back();
+  // Most of the nearest are the node's neighbours already.
+  std::erase_if(ranked_, [&](Ranked edge) { return seen_.contains(edge.tag()); });
+  const std::span best = std::span(ranked_).first(std::min(choices, ranked_.size()));
+  std::ranges::partial_sort(ranked_, ranked_.begin() + std::ssize(best));
+  for (uint32_t choice = 0; choice < best.size(); ++choice) {
+    if (seen_.insert(best[choice].tag())) substitutes_.push_back({choice, best[choice]});
   }
 }
 

@@ -15,8 +15,8 @@ class Repair {
  public:
   Repair(Index& index, const DeadSet& dead);
 
-  // Mends the sweep's current records.
-  void mend(const Sweep& sweep);
+  // Mends the sweep's current records, and shows each live node with the edges planned for it.
+  void mend(const Sweep& sweep, FunctionRef<void(Record)> use);
 
  private:
   struct Substitute {
@@ -27,15 +27,15 @@ class Repair {
   };
 
   bool plan(MutableRecord record);
-  void plan_edges(MutableRecord node, std::vector<Id>& lost);
-  void find_substitutes(Record node, const std::vector<Id>& lost);
-  void explore(Id tombstone);
+  void plan_edges(MutableRecord node, std::vector<Ranked>& lost);
+  void add_edge(MutableRecord node, const NewEdge& edge);
+  void find_substitutes(Record node, std::span<const Ranked> lost);
+  void explore(Id tombstone, size_t choices);
   bool measure(Id target, NewEdge* edge);
 
   Index& index_;
   const DeadSet& dead_;
   Scorer scorer_;
-  DeltaPruner delta_pruner_;
   std::vector<RecordBuffer> plans_;  // one for each record of a sweep's run
 
   simd::Aligned<float> point_;

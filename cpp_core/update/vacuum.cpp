@@ -7,7 +7,9 @@
 #include "graph/longest.h"
 #include "update/census.h"
 #include "update/dead_set.h"
+#include "update/linker.h"
 #include "update/repair.h"
+#include "update/weak_nodes.h"
 
 namespace pgdisk {
 namespace {
@@ -16,8 +18,30 @@ namespace {
 // a few costs nearly as much as consolidating many, while a few slow searches by as little.
 constexpr uint64_t kLiveRecordsPerDead = 50;
 
+// However little memory there is, weak nodes are sought among so many ids at a time.
+constexpr size_t kLeastIdsPerSweep = size_t{1} << 18;
+constexpr size_t kBeamWidth = 8;
+
 // Waits for every insert that is running now.
 void drain_inserts(Index& index) { const WriterLock lock(index.pages(), CORE_WRITERS_EXCLUSIVE); }
+
+// `weak` has counted the first range of ids. Each further one takes a sweep.
+void relink_weak_nodes(Index& index, WeakNodes weak, Id limit) {
+  Linker linker(index);
+  const size_t least_edges = divide_up(3 * Linker::wanted_edges(index.shape()), 4);
+  const size_t range = weak.size();
+  for (uint64_t id = 0; id < limit; ++id) {
+    if (id > 0 && id % range == 0) {
+      weak.reset(id);
+      Sweep(index.store()).for_each([&](Record record) {
+        if (record.is_live_node()) weak.count_edges(record);
+      });
+    }
+    if (!weak.is_weak(id, least_edges)) continue;
+    index.pages().yield();
+    linker.relink(id, kBeamWidth);
+  }
+}
 
 void free_dead_records(RecordStore& store, const DeadSet& dead, Id limit) {
   std::vector<Id> ids;
@@ -52,11 +76,20 @@ CoreVacuumCounts consolidate(Index& index, size_t memory_bytes) {
   const Id limit = store.id_limit();
   DeadSet dead(store, limit, memory_bytes / 2);
   LongestVectors longest(index.shape());
+  EntryPointSample entry_points(index.shape());
   Sweep(store).for_each([&](Record record) {
     if (record.is_dead()) dead.add(record.id());
-    if (record.is_live_node() && index.shape().metric.favors_long_vectors())
-      longest.consider(record);
+    if (!record.is_live_node()) return;
+    entry_points.consider(record.id());
+    if (index.shape().metric.favors_long_vectors()) longest.consider(record);
   });
+  if (entry_points.empty()) {
+    // An insert may have started a new ring since.
+    const WriterLock lock(index.pages(), CORE_WRITERS_EXCLUSIVE);
+    drop_dead_entry_points(store);
+  } else {
+    entry_points.write_hubs(index);
+  }
   store.edit(kLongestHub, [&](MutableRecord hub) {
     for (size_t i = hub.degree(); i-- > 0;) {
       if (dead.may_contain(hub.target(i))) hub.remove_edge(i);
@@ -67,11 +100,12 @@ CoreVacuumCounts consolidate(Index& index, size_t memory_bytes) {
 
   Repair repair(index, dead);
   Census census;
+  WeakNodes weak(std::min<size_t>(limit, std::max(memory_bytes / 4, kLeastIdsPerSweep)));
   for (Sweep sweep(store); sweep.next();) {
-    repair.mend(sweep);
+    repair.mend(sweep, [&](Record node) { weak.count_edges(node); });
     census.add(store, sweep);
   }
-  refresh_hubs(index);
+  relink_weak_nodes(index, std::move(weak), limit);
 
   // An insert may still be following the ring through dead records.
   drain_inserts(index);

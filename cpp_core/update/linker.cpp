@@ -1,0 +1,192 @@
+#include "update/linker.h"
+
+#include <algorithm>
+
+namespace pgdisk {
+namespace {
+
+// Tombstones take no place in the pool, so these bound a search among many of them.
+constexpr size_t kHopsPerPoolEntry = 8;
+constexpr size_t kSearchBytes = size_t{8} << 20;
+constexpr float kMargin = 0.5F;  // see Frontier
+constexpr size_t kWantedEdges = 8;
+
+}  // namespace
+
+size_t Linker::wanted_edges(const Shape& shape) {
+  return std::clamp<size_t>(shape.max_degree / 4, 1, kWantedEdges);
+}
+
+Linker::Linker(Index& index)
+    : index_(index),
+      scorer_(index.shape()),
+      search_(index.store(), scorer_),
+      delta_pruner_(index.shape(), index.meta().alpha),
+      toward_node_(index.shape().dims),
+      from_node_(index.shape().dims) {}
+
+Id Linker::search(Record node, const float* point, size_t beam_width) {
+  candidates_.clear();
+  toward_node_.clear();
+  by_distance_.clear();
+  squared_norm_ = node.header().squared_norm;
+  scorer_.aim_at_point(index_.codec(), point);
+  search_.start({.width = beam_width, .caution = 0, .memory_bytes = kSearchBytes, .watches = true});
+  search_.frontier().set_margin(kMargin);
+
+  Id twin = kNoId;
+  const auto visit = [&](Record record, Score score) {
+    if (!record.is_live_node() || record.id() == node.id()) return;
+    if (node.id() == kNoId && record.has_same_vector(node)) twin = record.id();
+    pool_.offer(score.value);
+    by_distance_.emplace_back(score.value, candidates_.size());
+    add_candidate(record, node.id());
+  };
+  const size_t build_pool = index_.meta().build_pool;
+  const auto may_go_on = [&] {
+    return twin == kNoId && !search_.frontier().is_out_of_memory() &&
+           (candidates_.empty() || search_.steps() < build_pool * kHopsPerPoolEntry);
+  };
+  // A search expands two or three times its pool, and all of those are candidates.
+  size_t pool_size =
+      std::max(build_pool / 4, std::min<size_t>(build_pool, index_.shape().max_degree * 3 / 4));
+  pool_.reset(pool_size);
+  while (may_go_on()) {
+    if (search_.step(pool_.bound(), visit) || search_.look_elsewhere()) continue;
+    // A row that is linked among the wrong nodes stays there, and misleads later inserts too.
+    const NearestNodes& nearest = search_.nearest();
+    const bool is_hard =
+        nearest.has_late_arrivals() || nearest.are_rarely_sighted(search_.frontier());
+    if (!is_hard || pool_size >= build_pool) break;
+    pool_.reset(pool_size *= 2);
+    for (const Ranked candidate : by_distance_) pool_.offer(candidate.value());
+  }
+  std::ranges::sort(by_distance_);
+  return twin;
+}
+
+// The record must be the last one scored.
+void Linker::add_candidate(Record record, Id node) {
+  const bool leads_to_node = node != kNoId && record.find_edge(node) < record.degree();
+  candidates_.push_back({record.id(), record.header().squared_norm, leads_to_node});
+  toward_node_.add(scorer_.offset());
+}
+
+size_t Linker::candidate_for(Id id) {
+  const auto found = std::ranges::find(candidates_, id, &Candidate::id);
+  if (found != candidates_.end()) return found - candidates_.begin();
+  const LockedRecord locked = index_.store().read(id);
+  if (!locked->is_in_graph()) index_.store().fail(id, "is on the ring but not a node");
+  scorer_.score(locked.record);
+  add_candidate(locked.record, kNoId);
+  return candidates_.size() - 1;
+}
+
+// Chooses the node's edges, beginning with the one to candidate `first`.
+void Linker::prune_candidates(size_t first) {
+  std::vector<uint32_t> order(1, first);
+  for (const Ranked candidate : by_distance_) {
+    if (candidate.tag() != first) order.push_back(candidate.tag());
+  }
+  from_node_.clear();
+  for (const uint32_t candidate : order) from_node_.add_reversed(toward_node_[candidate]);
+
+  const auto kept = pruner_.prune(from_node_, 1, index_.shape().max_degree, index_.meta().alpha);
+  chosen_offsets_.assign(kept.begin(), kept.end());
+  chosen_.clear();
+  neighbors_.clear();
+  for (const uint32_t at : kept) {
+    chosen_.push_back(order[at]);
+    neighbors_.push_back(candidates_[order[at]].id);
+  }
+}
+
+std::span<const Id> Linker::choose_edges(MutableRecord node, Id successor) {
+  prune_candidates(candidate_for(successor));
+  node.header().degree = 0;
+  for (size_t i = 0; i < chosen_.size(); ++i) {
+    index_.codec().set_edge(node, i, neighbors_[i], from_node_[chosen_offsets_[i]],
+                            candidates_[chosen_[i]].squared_norm);
+  }
+  return neighbors_;
+}
+
+// The edges that the search saw are the only ones known. True if the record has changed.
+bool Linker::offer(MutableRecord record, const NewEdge& edge, Need need) {
+  Frontier& frontier = search_.frontier();
+  const DeltaPruner::Outcome outcome = delta_pruner_.offer(
+      index_.codec(), record, edge, need, [&](Id id) { return frontier.sightings(id); });
+  if (outcome.evicted != kNoId) frontier.forget_sighting(outcome.evicted);
+  return outcome.changed;
+}
+
+bool Linker::offer_back(MutableRecord record, size_t candidate, Id id, Need need) {
+  const bool changed =
+      record.is_live_node() && offer(record, {id, toward_node_[candidate], squared_norm_}, need);
+  candidates_[candidate].leads_to_node |= changed;
+  return changed;
+}
+
+void Linker::link_from_nearest(MutableRecord nearest, Id id) {
+  offer_back(nearest, by_distance_.front().tag(), id, Need::kAbsolute);
+}
+
+// The search is not repeated under the locks. At worst a neighbour's list has changed since, and
+// delta pruning works on the list as it finds it.
+void Linker::add_back_edges(Id id) {
+  RecordStore& store = index_.store();
+  const size_t max_degree = index_.shape().max_degree;
+  std::vector<Id> ids;
+  for (const uint32_t candidate : chosen_) {
+    if (!candidates_[candidate].leads_to_node) ids.push_back(candidates_[candidate].id);
+  }
+  std::ranges::sort(ids);
+  store.edit_neighbors(ids, [&](MutableRecord record) {
+    // Each edge taken costs a page write. The last ones chosen are not worth an eviction as well.
+    const size_t edge = std::ranges::find(neighbors_, record.id()) - neighbors_.begin();
+    return (record.degree() < max_degree || edge < max_degree * 5 / 8) &&
+           offer_back(record, chosen_[edge], id, Need::kOptional);
+  });
+
+  // Where norms or densities are uneven, a node's nearest neighbours may be everybody's, and have
+  // no edge to spare. It then goes down its list until enough nodes lead to it.
+  const size_t wanted = wanted_edges(index_.shape());
+  size_t edges = std::ranges::count(candidates_, true, &Candidate::leads_to_node);
+  size_t near_edges = 0;
+  for (const Ranked near : by_distance_) {
+    const Candidate& candidate = candidates_[near.tag()];
+    if (near_edges >= wanted / 2 && edges >= wanted) break;
+    if (!candidate.leads_to_node) {
+      store.edit_neighbors({&candidate.id, 1}, [&](MutableRecord record) {
+        return offer_back(record, near.tag(), id, Need::kStrong);
+      });
+      edges += candidate.leads_to_node ? 1 : 0;
+    }
+    near_edges += candidate.leads_to_node ? 1 : 0;
+  }
+}
+
+void Linker::relink(Id id, size_t beam_width) {
+  RecordStore& store = index_.store();
+  RecordBuffer buffer(index_.shape());
+  const Record node = buffer.assign(store.read(id).record);
+  if (!node.is_live_node()) return;
+  simd::Aligned<float> point(index_.shape().dims);
+  index_.codec().decode(node, point.data());
+  search(node, point.data(), beam_width);
+  if (!has_candidates()) return;
+
+  prune_candidates(by_distance_.front().tag());
+  store.edit(id, [&](MutableRecord record) {
+    bool changed = false;
+    for (size_t i = 0; i < chosen_.size() && record.is_live_node(); ++i) {
+      const NewEdge edge{neighbors_[i], from_node_[chosen_offsets_[i]],
+                         candidates_[chosen_[i]].squared_norm};
+      changed |= offer(record, edge, Need::kOptional);
+    }
+    return changed;
+  });
+  add_back_edges(id);
+}
+
+}  // namespace pgdisk

@@ -1,0 +1,74 @@
+// Finds a node's place in the graph: its own edges, and the edges that lead to it.
+//
+// The search for the node's own point serves both. A later search for that point, or for one near
+// it, will expand much the same nodes, so those are where edges to the node are of use.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "graph/delta_prune.h"
+#include "graph/prune.h"
+#include "graph/scorer.h"
+#include "layout/index.h"
+#include "search/beam_search.h"
+
+namespace pgdisk {
+
+// The caller must keep VACUUM from freeing records, from search() to the last change.
+class Linker {
+ public:
+  explicit Linker(Index& index);
+
+  // How many edges should lead to a node.
+  static size_t wanted_edges(const Shape& shape);
+
+  // Gathers the live nodes near `node`, whose unrounded point is `point`. Returns another node that
+  // has the same vector, and stops there, if `node` is new and the search meets one.
+  Id search(Record node, const float* point, size_t beam_width);
+  bool has_candidates() const { return !candidates_.empty(); }
+  Id nearest() const { return candidates_[by_distance_.front().tag()].id; }
+
+  // Gives a new node its edges, the first of them to `successor`. Returns their targets.
+  std::span<const Id> choose_edges(MutableRecord node, Id successor);
+  // Gives the nearest candidate an edge to the node `id`, whatever must be evicted for it.
+  void link_from_nearest(MutableRecord nearest, Id id);
+  // Follows choose_edges, once the node is stored as `id`.
+  void add_back_edges(Id id);
+
+  // Gives a stored node the edges in both directions that it would get if it were new.
+  void relink(Id id, size_t beam_width);
+
+ private:
+  struct Candidate {
+    Id id;
+    float squared_norm;
+    bool leads_to_node;
+  };
+
+  void add_candidate(Record record, Id node);
+  size_t candidate_for(Id id);
+  void prune_candidates(size_t first);
+  bool offer(MutableRecord record, const NewEdge& edge, Need need);
+  bool offer_back(MutableRecord record, size_t candidate, Id id, Need need);
+
+  Index& index_;
+  Scorer scorer_;
+  BeamSearch search_;
+  Pool pool_;
+  Pruner pruner_;
+  DeltaPruner delta_pruner_;
+
+  float squared_norm_ = 0;  // the node's
+  std::vector<Candidate> candidates_;
+  Offsets toward_node_;              // from each candidate
+  std::vector<Ranked> by_distance_;  // tagged with positions in candidates_
+
+  // The node's edges: their targets, as ids and as positions in candidates_, and their offsets.
+  std::vector<Id> neighbors_;
+  std::vector<uint32_t> chosen_;
+  Offsets from_node_;
+  std::vector<uint32_t> chosen_offsets_;  // positions in from_node_
+};
+
+}  // namespace pgdisk
