@@ -1,6 +1,7 @@
 #include "search/scan.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "types/core_costs.h"
@@ -131,7 +132,7 @@ bool Scan::weigh_filter(bool has_left_graph) {
 void Scan::take_filter() {
   source_ = &codes_;
   codes_.keep_to_filter();
-  ordering_.expect_at_most(static_cast<uint64_t>(choice_.rows_to_pass() + 0.5));
+  ordering_.expect_at_most(static_cast<uint64_t>(std::round(choice_.rows_to_pass())));
 }
 
 void Scan::start_tied_rows(Placement query) {
