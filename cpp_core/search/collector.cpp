@@ -10,6 +10,9 @@ constexpr float kRelaxedCaution = 2.5F;
 constexpr float kSortedCaution = 4;
 constexpr float kStrictCaution = 5;
 
+// For a row that is known to give NaN or NULL.
+constexpr Interval kNoNumber{kNanKey - 1, kNullKey};
+
 // A row's place in a vector that has just doubled, and its score in the pool.
 constexpr size_t kBytesPerRow = 2 * (sizeof(PendingRow) + sizeof(float));
 // However little memory there is, a small search should not turn into a sort of the table.
@@ -20,6 +23,7 @@ constexpr size_t kLeastRows = 1024;
 void Collector::start(const CoreQuery& query, size_t memory_bytes) {
   order_ = query.order;
   held_out_ = query.held_out;
+  wants_only_numbers_ = query.skip_nans && query.skip_nulls;
   most_rows_ = std::max(memory_bytes / kBytesPerRow, kLeastRows);
   rows_found_ = copies_found_ = 0;
   waiting_copies_.clear();
@@ -33,7 +37,7 @@ void Collector::set_pool_size(size_t size) {
 }
 
 void Collector::add(CoreRow row, Interval interval) {
-  if (row == held_out_) return;
+  if (row == held_out_ || (wants_only_numbers_ && interval.low == kNoNumber.low)) return;
   ++rows_found_;
   pending_.add(interval, row);
   pool_.offer(to_bound(interval.high));
@@ -59,7 +63,7 @@ Interval Collector::interval_of(Record record, Score score) const {
   if (record.kind() == Kind::kZeroList && !record.shape().metric.gives_nan_for_zero()) {
     return {-1, 0};
   }
-  return {to_key(kInfinity), kNullKey};
+  return kNoNumber;
 }
 
 Interval Collector::interval_of(Record record) {

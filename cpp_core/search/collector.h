@@ -51,6 +51,7 @@ class Collector {
   Pool pool_;
   CoreOrder order_ = CORE_ORDER_EXACT;
   CoreRow held_out_ = 0;
+  bool wants_only_numbers_ = false;
   size_t most_rows_ = 0;
   uint64_t rows_found_ = 0;
   uint64_t copies_found_ = 0;

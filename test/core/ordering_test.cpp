@@ -101,7 +101,7 @@ TEST_CASE("skips leave out just their rows, in every order and for every query",
   }
 }
 
-TEST_CASE("without numbers, a scan reads only the lists that it needs", "[ordering]") {
+TEST_CASE("a scan spends little on the NULLs that it skips or does not reach", "[ordering]") {
   Generator generator(4);
   std::vector<Vector> points = clusters(generator, 500, 24, 2);
   const size_t nulls = GENERATE(0, 50'000);
@@ -110,6 +110,10 @@ TEST_CASE("without numbers, a scan reads only the lists that it needs", "[orderi
   CHECK(host.search(points[0], 10, without_numbers()).size() == std::min<size_t>(nulls, 10));
   CHECK(host.last_scan.pages_read <= 12);
   CHECK(host.last_scan.time == 0);
+
+  const auto only_numbers = [](CoreQuery& query) { query.skip_nans = query.skip_nulls = true; };
+  CHECK(host.search(points[0], 600, {.adjust = only_numbers}).size() == 500);
+  CHECK(host.last_scan.rechecks <= 500);
 }
 
 TEST_CASE("a walk along lists that VACUUM frees and inserts reuse has each row once",
