@@ -10,7 +10,8 @@
 #include "index_am/callbacks.h"
 #include "index_am/options.h"
 #include "index_am/scan_counts.h"
-#include "planner/planner.h"
+#include "planner/cost.h"
+#include "planner/hooks.h"
 #include "server/settings.h"
 
 PG_MODULE_MAGIC;

@@ -14,6 +14,7 @@
 struct DiskannMeasurer
 {
 	IndexScanDesc scan;
+	PlanState *guard; /* or NULL */
 	IndexInfo *index_info;
 	EState *executor;
 
@@ -23,17 +24,31 @@ struct DiskannMeasurer
 };
 
 DiskannMeasurer *
-diskann_measurer_create(IndexScanDesc scan)
+diskann_measurer_create(IndexScanDesc scan, PlanState *guard)
 {
 	DiskannMeasurer *measurer = palloc(sizeof(DiskannMeasurer));
 
 	measurer->scan = scan;
+	measurer->guard = guard;
 	measurer->index_info = BuildIndexInfo(scan->indexRelation);
 	measurer->executor = CreateExecutorState();
 	measurer->fetch = table_index_fetch_begin(scan->heapRelation);
 	measurer->slot = table_slot_create(scan->heapRelation, NULL);
 	GetPerTupleExprContext(measurer->executor)->ecxt_scantuple = measurer->slot;
 	return measurer;
+}
+
+/* The guard is waiting for the scan's next row, so its conditions are not being evaluated. */
+static bool
+passes_guard(DiskannMeasurer *measurer)
+{
+	ExprContext *context;
+
+	if (measurer->guard == NULL)
+		return true;
+	context = measurer->guard->ps_ExprContext;
+	context->ecxt_scantuple = measurer->slot;
+	return ExecQualAndReset(measurer->guard->qual, context);
 }
 
 static CoreDistanceKind
@@ -61,7 +76,8 @@ diskann_measure(DiskannMeasurer *measurer, CoreRow row, const struct varlena *qu
 	bool call_again = false; /* stays false: an MVCC snapshot sees one version of a row */
 
 	if (table_index_fetch_tuple(measurer->fetch, &tid, measurer->scan->xs_snapshot, measurer->slot,
-								&call_again, NULL))
+								&call_again, NULL) &&
+		passes_guard(measurer))
 		kind = measure_fetched_row(measurer, query, distance);
 
 	ExecClearTuple(measurer->slot);

@@ -6,13 +6,14 @@
 #define PGDISK_EXACT_DISTANCE_H
 
 #include "access/genam.h"
+#include "nodes/execnodes.h"
 
 #include "api/core_host.h"
 
 typedef struct DiskannMeasurer DiskannMeasurer;
 
-/* Lives in the current memory context. */
-extern DiskannMeasurer *diskann_measurer_create(IndexScanDesc scan);
+/* Lives in the current memory context. Rows that fail the conditions of `guard` are invisible. */
+extern DiskannMeasurer *diskann_measurer_create(IndexScanDesc scan, PlanState *guard);
 
 /* `query` is NULL for SQL's NULL. Holds no pin afterwards. */
 extern CoreDistanceKind diskann_measure(DiskannMeasurer *measurer, CoreRow row,

@@ -12,8 +12,8 @@
 #include "index_am/callbacks.h"
 #include "index_am/column.h"
 #include "index_am/exact_distance.h"
+#include "index_am/scan.h"
 #include "index_am/scan_counts.h"
-#include "index_am/scan_order.h"
 #include "pages/guard.h"
 #include "pages/pages.h"
 #include "pages/prefetch.h"
@@ -29,21 +29,27 @@ typedef struct DiskannScan
 	DiskannPages pages;
 	CoreScan *core;
 
+	DiskannDemand *demand;
+	DiskannDemand every_row; /* the demand unless a node steers the scan */
+	const CoreFilter *filter;
+	PlanState *guard;
+
 	bool started;               /* since the last rescan */
 	struct varlena *query;      /* detoasted, or NULL for SQL's NULL */
 	struct varlena *query_copy; /* the same, if detoasting made a copy */
-	uint64 searches_abandoned;  /* by the core, so far */
+	CoreScanCounts counts_at_start;
+	int64 rows_read;
 
 	/* Made at first need, which most scans never have. */
 	DiskannMeasurer *measurer;
 	DiskannSorter *sorter;
 } DiskannScan;
 
-/* The core and the sorter may both be full at once. */
+/* The core gets the rest of work_mem, since both may be full at once. */
 static int
-half_of_work_mem(void)
+sorter_kilobytes(void)
 {
-	return work_mem / 2;
+	return work_mem / 4;
 }
 
 /* CoreScanHost */
@@ -61,7 +67,7 @@ exact_distance(void *context, CoreRow row, double *distance)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(state->context);
 
-		state->measurer = diskann_measurer_create(state->scan);
+		state->measurer = diskann_measurer_create(state->scan, state->guard);
 		MemoryContextSwitchTo(caller);
 	}
 	return diskann_measure(state->measurer, row, state->query, distance);
@@ -90,7 +96,7 @@ sort_begin(void *context)
 	MemoryContext caller = MemoryContextSwitchTo(state->context);
 
 	if (state->sorter == NULL)
-		state->sorter = diskann_sorter_create(half_of_work_mem());
+		state->sorter = diskann_sorter_create(sorter_kilobytes());
 	else
 		diskann_sorter_reset(state->sorter);
 	MemoryContextSwitchTo(caller);
@@ -147,6 +153,8 @@ diskann_begin_scan(Relation index, int key_count, int order_count)
 
 	state->scan = scan;
 	state->context = context;
+	state->every_row.query.order = CORE_ORDER_EXACT;
+	state->demand = &state->every_row;
 	diskann_init_pages(&state->pages, index, NULL);
 	diskann_free_with_context(context, free_core_scan, state);
 	diskann_check_core(index, core_scan_create(&state->pages.core, &host, &state->core));
@@ -202,53 +210,102 @@ start_search(DiskannScan *state)
 	IndexScanDesc scan = state->scan;
 	Relation index = scan->indexRelation;
 	DiskannColumn column = diskann_index_column(index);
-	CoreQuery query = {
-		.pool = diskann_l_value_is,
-		.beam_width = diskann_beam_width,
-		.held_out = diskann_held_out_row,
-		.memory_bytes = (size_t) half_of_work_mem() * 1024,
-	};
+	const DiskannDemand *demand = state->demand;
+	CoreQuery query = demand->query;
+	CoreFilter filter;
 
 	check_scan_is_supported(scan);
 	state->pages.snapshot = scan->xs_snapshot;
 	take_query(state, &scan->orderByData[0]);
 	if (state->query != NULL)
 		query.vector = diskann_query_elements(index, &column, state->query);
-	diskann_scan_demand(scan, &query.order, &query.expected_rows);
-	query.most_hops = diskann_scan_hop_budget(scan);
+	query.pool = diskann_l_value_is;
+	query.beam_width = diskann_beam_width;
+	query.held_out = diskann_held_out_row;
+	query.memory_bytes = (size_t) (work_mem - sorter_kilobytes()) * 1024;
+	if (state->filter != NULL)
+	{
+		filter = *state->filter;
+		filter.limit = demand->rows_wanted;
+		query.filter = &filter;
+	}
 	query.resume =
 		diskann_iterative_search != DISKANN_ITERATIVE_OFF || query.order == CORE_ORDER_EXACT;
+	if (demand->row_budget > 0)
+		query.most_hops = CORE_FIRST_ROW_HOPS + core_search_hops(demand->row_budget);
 
 	compat_count_index_search(scan);
+	state->counts_at_start = diskann_scan_counts(scan);
+	state->rows_read = 0;
 	diskann_check_core(index, core_scan_start(state->core, &query));
 	state->started = true;
+}
+
+/* If rows go on passing as often as they have, and this scan keeps its share of them. */
+static double
+further_rows(const DiskannScan *state)
+{
+	const DiskannDemand *demand = state->demand;
+
+	return (double) Max(demand->rows_wanted - demand->rows_kept, 1) * (state->rows_read + 1) /
+		   (demand->rows_kept + 1);
 }
 
 bool
 diskann_get_tuple(IndexScanDesc scan, ScanDirection direction)
 {
 	DiskannScan *state = scan->opaque;
-	bool previous_used;
+	DiskannDemand *demand = state->demand;
+	bool previous_used = demand->row_used || !demand->sees_each_row;
+	CoreScanCounts counts;
 	CoreRow row;
 
 	Assert(ScanDirectionIsForward(direction));
+	if (demand->row_budget > 0 && demand->rows_read >= demand->row_budget)
+		demand->is_over_budget = true;
+	if (demand->is_over_budget)
+		return false;
 	if (!state->started)
 		start_search(state);
-	if (diskann_scan_abandoned(scan))
-		return false;
 
-	previous_used = diskann_previous_row_used(scan);
+	core_scan_expect(state->core, further_rows(state));
 	diskann_check_core(scan->indexRelation, core_scan_next(state->core, previous_used, &row));
-	diskann_last_scan_counts = diskann_scan_counts(scan);
-	if (diskann_last_scan_counts.searches_abandoned > state->searches_abandoned)
-	{
-		state->searches_abandoned = diskann_last_scan_counts.searches_abandoned;
-		diskann_abandon_scan(scan);
-	}
+	diskann_last_scan_counts = counts = diskann_scan_counts(scan);
 	if (row == 0)
+	{
+		demand->is_over_budget =
+			counts.searches_abandoned > state->counts_at_start.searches_abandoned;
+		demand->ran_short |= counts.rows_dropped > state->counts_at_start.rows_dropped;
 		return false;
+	}
+
+	demand->row_used = false;
+	demand->rows_read++;
+	state->rows_read++;
 	scan->xs_heaptid = diskann_tid_from_row(row);
 	return true;
+}
+
+void
+diskann_steer_scan(IndexScanDesc scan, DiskannDemand *demand, const CoreFilter *filter,
+				   PlanState *guard)
+{
+	DiskannScan *state = scan->opaque;
+
+	state->demand = demand;
+	state->filter = filter;
+	state->guard = guard;
+}
+
+bool
+diskann_has_row_codes(Relation index)
+{
+	DiskannPages pages;
+	bool has_codes;
+
+	diskann_init_pages(&pages, index, NULL);
+	diskann_check_core(index, core_has_row_codes(&pages.core, &has_codes));
+	return has_codes;
 }
 
 CoreScanCounts

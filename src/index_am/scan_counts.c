@@ -36,6 +36,8 @@ explain_node(PlanState *node, List *ancestors, const char *relationship, const c
 		ExplainPropertyUInteger("Pages Missed", NULL, counts.pages_missed, explain);
 		ExplainPropertyUInteger("Rechecks", NULL, counts.rechecks, explain);
 		ExplainPropertyUInteger("Sequential Passes", NULL, counts.sequential_passes, explain);
+		ExplainPropertyUInteger("Filter-First Searches", NULL, counts.searches_filtered, explain);
+		ExplainPropertyUInteger("Codes Ranked", NULL, counts.rows_ranked, explain);
 	}
 }
 

@@ -5,6 +5,7 @@
 #define PGDISK_COMPAT_H
 
 #include "access/genam.h"
+#include "access/htup_details.h"
 #include "access/relscan.h"
 #include "access/xloginsert.h"
 #include "commands/explain.h"
@@ -13,6 +14,7 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/pathnodes.h"
+#include "nodes/tidbitmap.h"
 #include "optimizer/cost.h"
 #include "optimizer/pathnode.h"
 #include "pgstat.h"
@@ -37,7 +39,6 @@
 #define HAVE_ASYNC_IO (PG_VERSION_NUM >= 180000)
 #define HAVE_BULK_WRITE (PG_VERSION_NUM >= 170000)
 #define HAVE_EXPLAIN_NODE_HOOK (PG_VERSION_NUM >= 180000)
-#define HAVE_ORDERING_PREFIX (PG_VERSION_NUM >= 170000)
 
 /* page_write.c depends on the form of generic WAL records, which no header defines. */
 #define GENERIC_WAL_IS_CHECKED (PG_VERSION_NUM < 190000)
@@ -193,14 +194,98 @@ compat_writer_finish(CompatPageWriter *writer)
 #endif
 }
 
+/* Opens the node's scan, as it would itself when first asked for a row. */
+static inline void
+compat_begin_node_scan(IndexScanState *node)
+{
+	node->iss_ScanDesc = index_beginscan(node->ss.ss_currentRelation, node->iss_RelationDesc,
+										 node->ss.ps.state->es_snapshot,
 #if PG_VERSION_NUM >= 180000
-#define COMPAT_EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count
-#define COMPAT_EXECUTOR_RUN_ARGUMENTS query, direction, count
-#else
-#define COMPAT_EXECUTOR_RUN_PARAMETERS                                                             \
-	QueryDesc *query, ScanDirection direction, uint64 count, bool execute_once
-#define COMPAT_EXECUTOR_RUN_ARGUMENTS query, direction, count, execute_once
+										 &node->iss_Instrument,
 #endif
+										 node->iss_NumScanKeys, node->iss_NumOrderByKeys);
+	if (node->iss_NumRuntimeKeys == 0 || node->iss_RuntimeKeysReady)
+		index_rescan(node->iss_ScanDesc, node->iss_ScanKeys, node->iss_NumScanKeys,
+					 node->iss_OrderByKeys, node->iss_NumOrderByKeys);
+}
+
+/* A set of rows, in `context`. Its input may be any kind of slot. */
+static inline TupleHashTable
+compat_create_tuple_table(PlanState *node, TupleDesc row_type, int key_count, AttrNumber *keys,
+						  const Oid *equality_functions, FmgrInfo *hash_functions, Oid *collations,
+						  MemoryContext context)
+{
+	MemoryContext per_row = node->ps_ExprContext->ecxt_per_tuple_memory;
+
+#if PG_VERSION_NUM >= 180000
+	return BuildTupleHashTable(NULL, row_type, NULL, key_count, keys, equality_functions,
+							   hash_functions, collations, 32, 0, CurrentMemoryContext, context,
+							   per_row, false);
+#else
+	return BuildTupleHashTableExt(NULL, row_type, key_count, keys, equality_functions,
+								  hash_functions, collations, 32, 0, CurrentMemoryContext, context,
+								  per_row, false);
+#endif
+}
+
+/* Reads a bitmap page by page. A lossy page has the one offset 0. */
+typedef struct CompatBitmapReader
+{
+#if PG_VERSION_NUM >= 180000
+	TBMPrivateIterator *iterator;
+#else
+	TBMIterator *iterator;
+#endif
+	BlockNumber block;
+	int offset_count;
+	OffsetNumber offsets[MaxHeapTuplesPerPage];
+} CompatBitmapReader;
+
+static inline void
+compat_bitmap_begin(CompatBitmapReader *reader, TIDBitmap *bitmap)
+{
+#if PG_VERSION_NUM >= 180000
+	reader->iterator = tbm_begin_private_iterate(bitmap);
+#else
+	reader->iterator = tbm_begin_iterate(bitmap);
+#endif
+	reader->offset_count = 0;
+}
+
+static inline bool
+compat_bitmap_next_page(CompatBitmapReader *reader)
+{
+#if PG_VERSION_NUM >= 180000
+	TBMIterateResult page;
+
+	if (!tbm_private_iterate(reader->iterator, &page))
+		return false;
+	reader->block = page.blockno;
+	reader->offset_count =
+		page.lossy ? 0 : tbm_extract_page_tuple(&page, reader->offsets, MaxHeapTuplesPerPage);
+#else
+	const TBMIterateResult *page = tbm_iterate(reader->iterator);
+
+	if (page == NULL)
+		return false;
+	reader->block = page->blockno;
+	reader->offset_count = Max(page->ntuples, 0);
+	memcpy(reader->offsets, page->offsets, reader->offset_count * sizeof(OffsetNumber));
+#endif
+	if (reader->offset_count == 0)
+		reader->offsets[reader->offset_count++] = InvalidOffsetNumber;
+	return true;
+}
+
+static inline void
+compat_bitmap_end(CompatBitmapReader *reader)
+{
+#if PG_VERSION_NUM >= 180000
+	tbm_end_private_iterate(reader->iterator);
+#else
+	tbm_end_iterate(reader->iterator);
+#endif
+}
 
 /* Returns the cost at which a path loses even to a sequential scan that is switched off. */
 static inline Cost
@@ -212,19 +297,28 @@ compat_forbid_path(Path *path)
 	return 1000 * disable_cost;
 }
 
-/* A sort that is not one choice among others, so that enable_sort has no say in it. */
-static inline Path *
-compat_create_required_sort_path(PlannerInfo *root, RelOptInfo *rel, Path *input, List *keys)
+/* The nodes of a path that are of a kind switched off. Until version 18, its costs include them. */
+static inline int
+compat_disabled_nodes(const Path *path)
 {
-	Path *sort = (Path *) create_sort_path(root, rel, input, keys, -1);
-
 #if PG_VERSION_NUM >= 180000
-	sort->disabled_nodes = input->disabled_nodes;
+	return path->disabled_nodes;
 #else
-	sort->startup_cost -= enable_sort ? 0 : disable_cost;
-	sort->total_cost -= enable_sort ? 0 : disable_cost;
+	return (int) (path->startup_cost / disable_cost);
 #endif
-	return sort;
+}
+
+static inline void
+compat_set_disabled_nodes(Path *path, int count)
+{
+#if PG_VERSION_NUM >= 180000
+	path->disabled_nodes = count;
+#else
+	Cost change = (count - compat_disabled_nodes(path)) * disable_cost;
+
+	path->startup_cost += change;
+	path->total_cost += change;
+#endif
 }
 
 #endif

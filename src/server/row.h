@@ -9,9 +9,15 @@
 #include "api/core.h"
 
 static inline CoreRow
+diskann_row_at(BlockNumber block, OffsetNumber offset)
+{
+	return (CoreRow) block << 16 | offset;
+}
+
+static inline CoreRow
 diskann_row_from_tid(ItemPointer tid)
 {
-	return (CoreRow) ItemPointerGetBlockNumber(tid) << 16 | ItemPointerGetOffsetNumber(tid);
+	return diskann_row_at(ItemPointerGetBlockNumber(tid), ItemPointerGetOffsetNumber(tid));
 }
 
 static inline ItemPointerData

@@ -21,6 +21,8 @@ int diskann_l_value_is = 0;
 int diskann_beam_width = DEFAULT_BEAM_WIDTH;
 int diskann_iterative_search = DISKANN_ITERATIVE_RELAXED;
 int diskann_io_method = DISKANN_IO_AUTO;
+bool diskann_stream_cursors = false;
+bool diskann_explain_unused_index = false;
 
 static const struct config_enum_entry iterative_searches[] = {
 	{"relaxed_order", DISKANN_ITERATIVE_RELAXED, false},
@@ -66,5 +68,13 @@ diskann_define_settings(void)
 							 "Selects how reads of index pages are overlapped.", NULL,
 							 &diskann_io_method, DISKANN_IO_AUTO, io_methods, PGC_USERSET,
 							 SETTING_FLAGS, NULL, NULL, NULL);
+	DefineCustomBoolVariable("diskann.stream_cursors", "Lets a cursor with no LIMIT be a search.",
+							 "Such a cursor raises an error at its end if it has left a row out.",
+							 &diskann_stream_cursors, false, PGC_USERSET, SETTING_FLAGS, NULL, NULL,
+							 NULL);
+	DefineCustomBoolVariable(
+		"diskann.explain_unused_index",
+		"Says why a query that orders by a distance is not planned as a search.", NULL,
+		&diskann_explain_unused_index, false, PGC_USERSET, SETTING_FLAGS, NULL, NULL, NULL);
 	MarkGUCPrefixReserved("diskann");
 }

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from contextlib import contextmanager
 
 from tables import OPERATORS, verify
 from vectors import literal, queries_near
@@ -10,17 +11,24 @@ FORCE_INDEX = {"enable_seqscan": "off"}
 FORBID_INDEX = {"enable_indexscan": "off", "enable_seqscan": "on"}
 
 
-def fetch(db, sql, settings=None):
-    """A query's rows, under settings that last for that query alone."""
+@contextmanager
+def settings_for(db, settings):
+    """A transaction with these settings, which is rolled back."""
     with db.transaction(force_rollback=True):
         for name, value in (settings or {}).items():
             db.execute("SELECT set_config(%s, %s, true)", [name, str(value)])
+        yield
+
+
+def fetch(db, sql, settings=None):
+    """A query's rows, under settings that last for that query alone."""
+    with settings_for(db, settings):
         return db.execute(sql).fetchall()
 
 
-def plan_nodes(db, sql, settings=None):
+def plan_nodes(db, sql, settings=None, options=""):
     """Every node of the query's plan, as EXPLAIN's JSON describes it, from the top down."""
-    [([explained],)] = fetch(db, f"EXPLAIN (FORMAT json) {sql}", settings)
+    [([explained],)] = fetch(db, f"EXPLAIN ({options} FORMAT json) {sql}", settings)
     nodes = [explained["Plan"]]
     for node in nodes:
         nodes.extend(node.get("Plans", []))
@@ -30,6 +38,24 @@ def plan_nodes(db, sql, settings=None):
 def uses_diskann(db, sql, settings=None):
     """Among the tests' indexes, only ours can order by distance."""
     return any("Order By" in node for node in plan_nodes(db, sql, settings))
+
+
+def is_search(db, sql, settings=None):
+    """Without the search node, even a plan that scans our index is exact."""
+    nodes = plan_nodes(db, sql, settings)
+    return any(node.get("Custom Plan Provider") == "DiskANN Search" for node in nodes)
+
+
+def analysed_nodes(db, sql, settings=None):
+    """As plan_nodes, with what each did."""
+    return plan_nodes(db, sql, settings, options="ANALYZE, BUFFERS, VERBOSE,")
+
+
+def buffers(db, sql, settings=None):
+    """The pages that the query visits, not counting the catalogs' for a first run."""
+    analysed_nodes(db, sql, settings)
+    top = analysed_nodes(db, sql, settings)[0]
+    return top["Shared Hit Blocks"] + top["Shared Read Blocks"]
 
 
 def nearest(query, k=10, *, metric="l2", source="items", where="true"):
@@ -44,7 +70,7 @@ def sort_key(distance):
     """PostgreSQL's order: numbers, then NaN, then NULL."""
     if distance is None:
         return (2, 0.0)
-    return (1, 0.0) if math.isnan(distance) else (0, distance)
+    return (1, 0.0) if math.isnan(distance) else (0, float(distance))
 
 
 def recall(db, searches, settings=FORCE_INDEX):
@@ -70,7 +96,7 @@ def recall(db, searches, settings=FORCE_INDEX):
 def assert_good_answers(db, queries, k=10, *, minimum=0.95, **search):
     """Searches through the index for each query vector; `search` is as for nearest()."""
     searches = [nearest(query, k, **search) for query in queries]
-    assert uses_diskann(db, searches[0], FORCE_INDEX)
+    assert is_search(db, searches[0], FORCE_INDEX)
     assert recall(db, searches) >= minimum
 
 

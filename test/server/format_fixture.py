@@ -59,6 +59,21 @@ def portable_pages(path):
     return pages.tobytes()
 
 
+def install_files(server, archive):
+    """Creates the fixture's relations empty, and puts the saved files in their place."""
+    with server.connect() as db:
+        create_table(db, DIMENSIONS)
+        create_indexes(db)
+        paths = {relation: relation_file(server, db, relation) for relation in RELATIONS}
+    server.stop()
+    with tarfile.open(archive) as files:
+        for relation, path in paths.items():
+            path.write_bytes(files.extractfile(relation).read())
+    # Clearing the LSNs spoilt the checksums.
+    server.run("pg_checksums", "--disable", "--no-sync", server.data)
+    server.start()
+
+
 def main():
     with start_server() as server, server.connect() as db:
         live_a_little(db)

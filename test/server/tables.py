@@ -82,6 +82,17 @@ def scalar(db, sql, parameters=None):
     return value
 
 
+def last_scan(db):
+    return scalar(db, "SELECT to_jsonb(s) FROM diskann_last_scan() s")
+
+
+def create_reader(db):
+    """Makes a role that may read every table, and to which policies apply. Returns its name."""
+    reader = f"{db.info.dbname}_reader"
+    db.execute(f"CREATE ROLE {reader}; GRANT SELECT ON ALL TABLES IN SCHEMA public TO {reader}")
+    return reader
+
+
 def verify(db, index="ann"):
     db.execute("SELECT diskann_verify(%s::regclass)", [index])
 

@@ -8,9 +8,18 @@ import numpy as np
 import psycopg
 import pytest
 
-from exact import FORBID_INDEX, FORCE_INDEX, fetch, nearest, recall, sort_key, uses_diskann
-from tables import copy_rows, create_index, create_table, indexed_table, scalar
-from vectors import as_text, gaussian, literal
+from exact import (
+    FORBID_INDEX,
+    FORCE_INDEX,
+    fetch,
+    is_search,
+    nearest,
+    recall,
+    sort_key,
+    uses_diskann,
+)
+from tables import copy_rows, create_index, create_table, indexed_table, last_scan, scalar
+from vectors import as_text, gaussian, literal, shuffled
 
 ROWS = 10000
 DIMENSIONS = 32
@@ -26,7 +35,10 @@ def items(db):
     indexed_table(db, POINTS, **POOR_GRAPH)
     db.execute("SELECT diskann_prewarm('ann')")  # a search that must read pages looks further
     ids = [row_id for row_id, _ in fetch(db, nearest(QUERIES[0], 24), FORBID_INDEX)]
-    db.execute(f"CREATE VIEW few AS SELECT * FROM items WHERE id = ANY (ARRAY{ids})")
+    # The planner takes this condition to pass half of the rows.
+    db.execute(
+        f"CREATE VIEW few AS SELECT * FROM items WHERE coalesce(id = ANY (ARRAY{ids}), false)"
+    )
     db.execute("CREATE TABLE wanted AS SELECT id FROM few")
     db.execute("CREATE INDEX ON wanted (id); ANALYZE wanted; SET diskann.l_value_is = 10")
     return db
@@ -40,10 +52,6 @@ def force_index(db):
 def assert_sorted(rows):
     keys = [sort_key(row[1]) for row in rows]
     assert keys == sorted(keys)
-
-
-def last_scan(db):
-    return scalar(db, "SELECT to_jsonb(s) FROM diskann_last_scan() s")
 
 
 # In each, {d} is the distance. Only the 24 nearest rows match, so that no other can stand in for
@@ -65,9 +73,9 @@ BOUNDED_SHAPES = {
     "outer_limit": "SELECT * FROM (SELECT id, {d} FROM few ORDER BY 2) s LIMIT 30",
     "outer_order": "SELECT * FROM (SELECT id, {d} FROM few ORDER BY 2) s ORDER BY 2 LIMIT 30",
     "outer_filter": "SELECT * FROM (SELECT id, {d} FROM items ORDER BY 2 OFFSET 0) s"
-    " WHERE id = ANY (ARRAY(TABLE wanted)) LIMIT 30",
+    " WHERE coalesce(id = ANY (ARRAY(TABLE wanted)), false) LIMIT 30",
     "outer_join": "SELECT s.* FROM (SELECT id, {d} FROM items ORDER BY 2) s"
-    " JOIN wanted USING (id) ORDER BY 2 LIMIT 30",
+    " JOIN few USING (id) ORDER BY 2 LIMIT 30",
     "cte": "WITH s AS MATERIALIZED (SELECT id, {d} FROM few ORDER BY 2 LIMIT 30) TABLE s",
     "lateral": "SELECT s.* FROM generate_series(1, 3) n, LATERAL (SELECT id, {d},"
     " rank() OVER (ORDER BY {d}) FROM few WHERE id + n > 0 ORDER BY 2 LIMIT 30) s",
@@ -78,16 +86,8 @@ def test_a_limit_above_the_matching_rows_gives_them_all(items, subtests):
     for name, shape in BOUNDED_SHAPES.items():
         with subtests.test(name):
             sql = shape.format(d=DISTANCE)
-            assert uses_diskann(items, sql, FORCE_STREAMING)
+            assert is_search(items, sql, FORCE_STREAMING)
             assert fetch(items, sql, FORCE_STREAMING) == fetch(items, sql, FORBID_INDEX)
-
-
-def test_this_graph_does_find_matching_rows_late(items):
-    """Otherwise the test above would prove little. Only a cursor shows the loss."""
-    force_index(items)
-    with items.transaction():
-        items.execute(f"DECLARE c CURSOR FOR SELECT id FROM few ORDER BY {DISTANCE}")
-        assert len(items.execute("FETCH 30 FROM c").fetchall()) < 24
 
 
 def test_only_a_scan_that_runs_out_is_run_again(items):
@@ -128,35 +128,6 @@ def test_an_unbounded_query_is_exact(items, shape):
     assert uses_diskann(items, sql, FORCE_STREAMING)
     rows, truth = fetch(items, sql, FORCE_STREAMING), fetch(items, sql, FORBID_INDEX)
     assert [row[1:] or row for row in rows] == [row[1:] or row for row in truth]
-
-
-def test_loops_and_held_cursors_see_every_row(items):
-    force_index(items)
-    search = f"SELECT id FROM items ORDER BY {DISTANCE}"
-    items.execute(f"""
-        CREATE FUNCTION count_in_loop() RETURNS int LANGUAGE plpgsql AS $$
-        DECLARE n int := 0; r record;
-        BEGIN FOR r IN {search} LOOP n := n + 1; END LOOP; RETURN n; END $$""")
-    assert scalar(items, "SELECT count_in_loop()") == ROWS
-
-    with items.transaction():
-        items.execute(f"DECLARE held CURSOR WITH HOLD FOR {search}")
-        items.execute("FETCH 5 FROM held")
-        items.execute(f"DECLARE whole CURSOR FOR {search}")
-        assert len(items.execute("FETCH ALL FROM whole").fetchall()) == ROWS
-    assert len(items.execute("FETCH ALL FROM held").fetchall()) == ROWS - 5
-
-
-@pytest.mark.parametrize("scroll", ["NO SCROLL", "SCROLL"])
-def test_a_cursor_streams_in_order(items, scroll):
-    force_index(items)
-    with items.transaction():
-        items.execute(f"DECLARE c {scroll} CURSOR FOR SELECT id, {DISTANCE} FROM items ORDER BY 2")
-        rows = items.execute("FETCH 5 FROM c").fetchall()
-        assert last_scan(items)["sequential_passes"] == 0
-        rows += items.execute("FETCH 995 FROM c").fetchall()
-    assert len({row_id for row_id, _ in rows}) == 1000
-    assert_sorted(rows)
 
 
 def test_an_outer_limit_streams_in_order(items):
@@ -213,6 +184,37 @@ def test_volatile_expressions_run_once_and_in_order(items):
     assert items.execute(sql).fetchall() == [(n,) for n in range(1, 501)]
 
 
+def test_a_volatile_condition_runs_once_for_a_row(items, subtests):
+    """Where starting again would repeat it, the plan must not be one that may start again."""
+    items.execute("""CREATE TABLE calls (id int);
+        CREATE FUNCTION noted(id int) RETURNS boolean COST 0.001 LANGUAGE sql
+            AS 'INSERT INTO calls VALUES (id) RETURNING true'""")
+    force_index(items)
+    for condition in ("noted(id)", "(SELECT noted(id))"):
+        items.execute(f"CREATE OR REPLACE VIEW watched AS SELECT * FROM few WHERE {condition}")
+        for name in ("filter", "join", "ties", "distinct", "rank", "set_returning", "outer_limit"):
+            with subtests.test(f"{name} {condition}"):
+                items.execute("TRUNCATE calls")
+                sql = (
+                    BOUNDED_SHAPES[name]
+                    .replace(" few ", " watched ")
+                    .replace(" items ", " watched ")
+                )
+                assert len(items.execute(sql.format(d=DISTANCE)).fetchall()) >= 24
+                assert scalar(items, "SELECT count(*) = count(DISTINCT id) FROM calls")
+
+
+def test_a_tie_break_sees_every_copy(db):
+    points = gaussian(100, 8, seed=3).repeat(60, axis=0)
+    indexed_table(db, shuffled(np.concatenate([gaussian(6000, 8), points])), metric="cosine")
+    for query in gaussian(40, 8, seed=4):
+        left_out = f"""WITH found AS MATERIALIZED (
+                SELECT id, v FROM items ORDER BY v <=> {literal(query)}, id DESC LIMIT 100)
+            SELECT count(*) FROM found JOIN items ON items.v = found.v AND items.id > found.id
+            WHERE items.id NOT IN (SELECT id FROM found)"""
+        assert scalar(db, left_out) == 0
+
+
 def test_ties_are_kept_and_broken(db):
     points = POINTS.copy()
     points[1000:1100] = QUERIES[0]
@@ -222,42 +224,6 @@ def test_ties_are_kept_and_broken(db):
     assert sorted(tied) == [(n,) for n in range(1000, 1100)]
     broken = fetch(db, f"{search}, id DESC LIMIT 3 OFFSET 1", FORCE_STREAMING)
     assert broken == [(1098,), (1097,), (1096,)]
-
-
-def test_locking_takes_only_the_rows_returned(items, connect):
-    sql = f"SELECT id FROM items ORDER BY {DISTANCE} LIMIT 20 FOR UPDATE SKIP LOCKED"
-    workers = [connect(autocommit=False) for _ in range(2)]
-    taken = set()
-    for worker in workers:
-        force_index(worker)
-        taken |= set(worker.execute(sql).fetchall())
-    free = set(items.execute("SELECT id FROM items FOR UPDATE SKIP LOCKED").fetchall())
-    assert len(taken) == 40
-    assert len(free) == ROWS - 40
-    assert not taken & free
-
-
-@pytest.mark.parametrize(
-    "tail", ["LIMIT 50 FOR UPDATE", "FOR UPDATE", "LIMIT 50 + 0 * random() FOR UPDATE"]
-)
-def test_current_of_names_the_row_that_was_fetched(items, tail):
-    force_index(items)
-    with items.transaction():
-        items.execute(f"DECLARE c CURSOR FOR SELECT id FROM items ORDER BY {DISTANCE} {tail}")
-        for _ in range(20):
-            fetched = scalar(items, "FETCH c")
-            assert scalar(items, "DELETE FROM items WHERE CURRENT OF c RETURNING id") == fetched
-
-
-def test_row_security_is_a_filter_like_any_other(items, database):
-    reader = f"{database}_reader"
-    items.execute(f"""
-        CREATE ROLE {reader}; GRANT SELECT ON items TO {reader};
-        ALTER TABLE items ENABLE ROW LEVEL SECURITY;
-        CREATE POLICY few ON items USING (id % 20 = 0); SET ROLE {reader}""")
-    searches = [nearest(query, 600) for query in QUERIES]
-    assert uses_diskann(items, searches[0], FORCE_INDEX)
-    assert recall(items, searches) == 1
 
 
 @pytest.mark.parametrize("limit", ["LIMIT 10", "FETCH FIRST 10 ROWS WITH TIES"])
@@ -285,7 +251,7 @@ def test_partitions_merge_into_one_answer(db):
 
 
 def test_iterative_search_cuts_short_only_when_off(items):
-    sql = nearest(QUERIES[0], 40, where="id < 30")
+    sql = nearest(QUERIES[0], 30, where="id % 2 = 0")
     counts = {
         mode: len(fetch(items, sql, FORCE_INDEX | {"diskann.iterative_search": mode}))
         for mode in ("Relaxed_Order", "STRICT_ORDER", "off")

@@ -1,30 +1,13 @@
 """Every release reads, searches and changes the index files of format version 1."""
 
 import json
-import tarfile
 
 import numpy as np
 
 from exact import assert_good_answers
-from format_fixture import DIMENSIONS, FOLDER, INDEXES, RELATIONS, create_indexes
-from servers import relation_file
-from tables import copy_rows, create_table, scalar, stats, verify
+from format_fixture import FOLDER, INDEXES, install_files
+from tables import copy_rows, scalar, stats, verify
 from vectors import queries_near
-
-
-def install_files(server, archive):
-    """Creates the fixture's relations empty, and puts the saved files in their place."""
-    with server.connect() as db:
-        create_table(db, DIMENSIONS)
-        create_indexes(db)
-        paths = {relation: relation_file(server, db, relation) for relation in RELATIONS}
-    server.stop()
-    with tarfile.open(archive) as files:
-        for relation, path in paths.items():
-            path.write_bytes(files.extractfile(relation).read())
-    # Clearing the LSNs spoilt the checksums.
-    server.run("pg_checksums", "--disable", "--no-sync", server.data)
-    server.start()
 
 
 def assert_indexes_sound(db, points):

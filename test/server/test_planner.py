@@ -2,7 +2,7 @@
 
 import pytest
 
-from exact import FORCE_INDEX, fetch, nearest, plan_nodes, uses_diskann
+from exact import FORCE_INDEX, fetch, is_search, nearest, plan_nodes
 from tables import copy_rows, create_index, create_table, indexed_table, scalar
 from vectors import clusters, literal
 
@@ -26,8 +26,8 @@ def indexes_used(db, sql):
     return {node["Index Name"] for node in plan_nodes(db, sql) if "Index Name" in node}
 
 
-def test_top_k_is_sorted_above_the_scan(items):
-    shape = ["Limit", "Sort", "Limit", "Index Scan"]
+def test_a_search_is_one_node_above_the_scan(items):
+    shape = ["Limit", "Custom Scan", "Index Scan"]
     assert node_types(items, nearest(QUERY)) == shape
     assert node_types(items, nearest(QUERY) + " OFFSET 20") == shape
     assert node_types(items, nearest(QUERY), {"enable_sort": "off"}) == shape
@@ -51,7 +51,8 @@ SEARCHES = {
     "outer_order": "SELECT * FROM (SELECT id, {d} FROM items ORDER BY 2) s ORDER BY 2 LIMIT 10",
     "outer_join": "SELECT * FROM (SELECT id FROM items ORDER BY {d}) s JOIN items USING (id)"
     " LIMIT 10",
-    "cursor": "DECLARE c CURSOR FOR SELECT id FROM items ORDER BY {d}",
+    "volatile_limit": "SELECT id FROM items ORDER BY {d} LIMIT 10 + 0 * random()",
+    "set_returning": "SELECT generate_series(0, tag) FROM items ORDER BY {d} LIMIT 10",
     "update": "UPDATE items SET tag = 1"
     " WHERE id IN (SELECT id FROM items ORDER BY {d} LIMIT 5 FOR UPDATE)",
 }
@@ -59,7 +60,7 @@ SEARCHES = {
 
 def test_searches_take_the_index(items):
     missed = [
-        name for name, sql in SEARCHES.items() if not uses_diskann(items, sql.format(d=DISTANCE))
+        name for name, sql in SEARCHES.items() if not is_search(items, sql.format(d=DISTANCE))
     ]
     assert missed == []
 
@@ -70,8 +71,28 @@ def test_queries_that_need_every_row_do_not(items):
         f"SELECT id FROM items ORDER BY {DISTANCE} LIMIT 15000",
         f"SELECT id FROM items WHERE id % 5000 = 0 AND tag = 1 ORDER BY {DISTANCE} LIMIT 10",
         f"SELECT min({DISTANCE}) FROM items",
+        f"SELECT {DISTANCE}, count(*) FROM items GROUP BY 1 ORDER BY 1 LIMIT 10",
+        f"DECLARE c CURSOR FOR SELECT id FROM items ORDER BY {DISTANCE}",
     ):
         assert "ann" not in indexes_used(items, sql)
+
+
+def test_switching_index_scans_off_makes_every_plan_exact(items):
+    nothing_allowed = {"enable_indexscan": "off", "enable_seqscan": "off", "enable_sort": "off"}
+    for sql in SEARCHES.values():
+        assert not is_search(items, sql.format(d=DISTANCE), nothing_allowed)
+
+    items.execute(f"PREPARE cached AS {nearest(QUERY)}; EXECUTE cached; SET enable_indexscan = off")
+    assert is_search(items, "EXECUTE cached")
+    assert fetch(items, "EXECUTE cached") == fetch(items, nearest(QUERY))
+    assert scalar(items, "SELECT hops FROM diskann_last_scan()") == 0
+
+
+def test_a_scan_with_no_node_is_priced_as_exact(items):
+    [scan] = plan_nodes(items, f"SELECT id FROM items ORDER BY {DISTANCE}", FORCE_INDEX)
+    [sort, _] = plan_nodes(items, f"SELECT id FROM items ORDER BY {DISTANCE}")
+    assert scan["Index Name"] == "ann"
+    assert scan["Startup Cost"] > sort["Startup Cost"]
 
 
 def test_an_unordered_scan_is_never_planned(db):
@@ -107,7 +128,7 @@ def test_a_prepared_search_settles_on_a_generic_plan(items, count):
     for _ in range(8):
         assert len(items.execute(sql).fetchall()) == count
     assert scalar(items, "SELECT generic_plans FROM pg_prepared_statements") == 3
-    assert uses_diskann(items, sql)
+    assert is_search(items, sql)
 
 
 def test_a_first_query_is_planned_and_run_like_any_other(items, connect):
@@ -123,5 +144,5 @@ def test_a_table_that_was_never_analysed(db, dimensions, rows):
     create_table(db, dimensions)
     create_index(db)
     copy_rows(db, points)
-    assert uses_diskann(db, nearest(points[0]))
-    assert uses_diskann(db, nearest(points[0]).replace("ORDER BY 2", "ORDER BY 2, 1"))
+    assert is_search(db, nearest(points[0]))
+    assert is_search(db, nearest(points[0]).replace("ORDER BY 2", "ORDER BY 2, 1"))

@@ -1,11 +1,15 @@
-"""A search whose matching rows lie far from the query gives way to an exact plan."""
+"""A search that cannot go filter first gives way to an exact plan, if its rows lie far away.
+
+That is the lot of an index of format 1, which has no row codes, and of a join with partitions.
+"""
 
 import numpy as np
 import pytest
-from psycopg.types.json import Jsonb
 
-from exact import FORBID_INDEX, fetch, nearest, recall
-from tables import copy_rows, create_index, indexed_table, scalar
+from exact import FORBID_INDEX, analysed_nodes, fetch, nearest, recall
+from format_fixture import FOLDER, install_files
+from servers import start_server
+from tables import copy_rows, create_index, stats
 from vectors import gaussian, literal
 
 # Along the first axis in order of id, so that a range of ids is a region of space.
@@ -16,17 +20,28 @@ NEAR, FAR = POINTS[100], POINTS[-100]
 FILTER = "id < 6000"
 
 
+@pytest.fixture(scope="module")
+def old_server():
+    with start_server(initdb_options=["--data-checksums"]) as server:
+        install_files(server, FOLDER / "format-1.tar.xz")
+        with server.connect() as db:
+            db.execute("DROP INDEX by_cosine, by_ip; DELETE FROM items")
+            db.execute("VACUUM (TRUNCATE off) items")
+            copy_rows(db, POINTS)
+            db.execute("CREATE INDEX by_id ON items (id); ANALYZE items")
+            assert stats(db, "by_l2")["format_version"] == 1
+        yield server
+
+
 @pytest.fixture
-def items(db):
-    indexed_table(db, POINTS)
-    db.execute("CREATE INDEX by_id ON items (id)")
-    return db
+def items(old_server):
+    with old_server.connect(prepare_threshold=None) as db, db.transaction(force_rollback=True):
+        yield db
 
 
 def fallback_node(db, sql):
-    [([explained],)] = fetch(db, f"EXPLAIN (ANALYZE, VERBOSE, FORMAT json) {sql}")
-    found = "SELECT jsonb_path_query_first(%s, '$.** ? (exists (@.Fallbacks))')"
-    return scalar(db, found, [Jsonb(explained)])
+    [node] = [node for node in analysed_nodes(db, sql) if "Fallbacks" in node]
+    return node
 
 
 def test_only_a_long_search_falls_back(items):
@@ -37,6 +52,13 @@ def test_only_a_long_search_falls_back(items):
     assert node["Row Budget"] < ROWS / 4
     assert fetch(items, far) == fetch(items, far, FORBID_INDEX)
     assert recall(items, [near], {}) >= 0.9
+
+
+def test_a_later_page_may_fall_back(items):
+    """The first pages are found at once, and then the matching rows near the query run out."""
+    sql = nearest(FAR, where=f"{FILTER} OR id > {ROWS - 25}") + " OFFSET 20"
+    assert fallback_node(items, sql)["Fallbacks"] == 1
+    assert fetch(items, sql) == fetch(items, sql, FORBID_INDEX)
 
 
 def test_each_rescan_decides_afresh(items):
@@ -67,8 +89,9 @@ def test_a_search_with_side_effects_is_never_abandoned(items):
     for sql in (
         nearest(FAR, where=FILTER) + " FOR UPDATE",
         nearest(FAR, where=f"{FILTER} AND random() < 2"),
+        nearest(FAR, where=f"{FILTER} AND (SELECT id + random() >= 0)"),
     ):
-        assert fallback_node(items, sql) is None
+        assert "Row Budget" not in fallback_node(items, sql)
         assert len(fetch(items, sql)) == 10
 
 
@@ -79,10 +102,12 @@ def test_the_exact_plan_may_prune_partitions_and_run_in_parallel(db, workers):
         db.execute(f"CREATE TABLE part{part} PARTITION OF items FOR VALUES FROM {bounds}")
     copy_rows(db, POINTS)
     create_index(db)
-    db.execute(f"""CREATE TABLE hidden AS SELECT 5998 AS id; ANALYZE items, hidden;
+    db.execute(f"""CREATE TABLE wanted AS SELECT id FROM items WHERE {FILTER};
+        CREATE UNIQUE INDEX ON wanted (id);
+        CREATE TABLE hidden AS SELECT 5998 AS id; ANALYZE items, wanted, hidden;
         SET plan_cache_mode = force_generic_plan; SET max_parallel_workers_per_gather = {workers};
         SET parallel_setup_cost = 0; SET min_parallel_table_scan_size = 0""")
-    where = "id + 0 < 6000 AND id NOT IN (TABLE hidden) AND id >= {} AND id > (SELECT 25)"
+    where = "id IN (TABLE wanted) AND id NOT IN (TABLE hidden) AND id >= {} AND id > (SELECT 25)"
     db.execute(f"PREPARE search (int) AS {nearest(FAR, 3, where=where.format('$1'))}")
     node = fallback_node(db, "EXECUTE search (10)")
     assert node["Fallbacks"] == 1

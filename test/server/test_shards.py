@@ -17,7 +17,8 @@ def attach_shard(db, number, shard):
     db.execute(
         sql.SQL("""
             CREATE SERVER {name} FOREIGN DATA WRAPPER postgres_fdw OPTIONS (
-                host {host}, port {port}, dbname 'postgres', extensions 'vector', fetch_size '20');
+                host {host}, port {port}, dbname 'postgres', extensions 'vector', fetch_size '20',
+                options '-c diskann.stream_cursors=on');
             CREATE USER MAPPING FOR CURRENT_USER SERVER {name};
             CREATE FOREIGN TABLE {name} PARTITION OF items FOR VALUES FROM ({first}) TO ({end})
                 SERVER {name} OPTIONS (table_name 'items')
