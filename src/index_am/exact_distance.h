@@ -8,7 +8,7 @@
 #include "access/genam.h"
 #include "nodes/execnodes.h"
 
-#include "api/core_host.h"
+#include "types/core_host.h"
 
 typedef struct DiskannMeasurer DiskannMeasurer;
 

@@ -12,7 +12,7 @@
 #include "storage/bufpage.h"
 #include "utils/relcache.h"
 
-#include "api/core_host.h"
+#include "types/core_host.h"
 
 /* Makes a page of what the core built. */
 extern void diskann_format_page(Page page, const uint8 *bytes);

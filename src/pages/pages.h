@@ -8,7 +8,7 @@
 #include "utils/relcache.h"
 #include "utils/snapshot.h"
 
-#include "api/core_host.h"
+#include "types/core_host.h"
 
 /* Must stay in place for as long as the core may use it. */
 typedef struct DiskannPages
