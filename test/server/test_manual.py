@@ -10,6 +10,7 @@ from servers import TEST_SETTINGS
 
 ROOT = Path(__file__).parents[2]
 SQL_BLOCK = re.compile(r"^ *```sql\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
+NO_SEARCH = "no diskann search serves"
 PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -20,9 +21,11 @@ def examples(page):
 @pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.name)
 def test_examples_run(page):
     # A cluster to each page, since examples also create roles and databases.
-    with Cluster.create(TEST_SETTINGS) as server:
+    with Cluster.create(TEST_SETTINGS | {"log_min_messages": "notice"}) as server:
         script = server.folder / page.name
         script.write_text(examples(page))
         script.chmod(0o644)
         server.run("psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", "--echo-errors", "-f", script)
-        assert "WARNING" not in server.log.read_text()
+        log = server.log.read_text()
+        assert "WARNING" not in log
+        assert log.count(NO_SEARCH) == page.read_text().count(NO_SEARCH)
