@@ -1,8 +1,8 @@
 """Rows in COPY's binary format.
 
 id          the row's position in its data set
-shuffled    0 to 999, at random: for filters that have nothing to do with the vectors
-ranked      0 to 999, along the vectors' first principal direction: for correlated filters
+shuffled    0 to 9,999, at random: for filters that have nothing to do with the vectors
+ranked      0 to 9,999, along the vectors' first principal direction: for correlated filters
 """
 
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from psycopg import sql
 from bench.datasets import Dataset, cached_array
 from bench.readers import Array
 
-FILTER_VALUES = 1000
+FILTER_VALUES = 10_000
 BLOCK_ROWS = 8192
 HEADER, TRAILER = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
 
@@ -28,7 +28,7 @@ def filter_columns(dataset: Dataset) -> dict[str, Array]:
         blocks = (rows[i : i + BLOCK_ROWS] @ direction for i in range(0, len(rows), BLOCK_ROWS))
         return np.concatenate(list(blocks)).argsort().argsort() * FILTER_VALUES // len(rows)
 
-    ranked = cached_array(f"ranked-{dataset.key}", rank)
+    ranked = cached_array(f"ranked-{FILTER_VALUES}-{dataset.key}", rank)
     return {"shuffled": np.random.default_rng(0).permutation(ranked), "ranked": ranked}
 
 

@@ -12,7 +12,7 @@ from psycopg import sql
 
 from bench.datasets import OPERATORS, Dataset
 from bench.engines import Engine
-from bench.loading import copy_rows, filter_columns
+from bench.loading import FILTER_VALUES, copy_rows, filter_columns
 from bench.readers import Array
 from bench.server import Server
 from cluster import Settings
@@ -49,7 +49,7 @@ class Table:
         self, server: Server, dataset: Dataset, engine: Engine, database: str = ""
     ) -> None:
         self.server, self.dataset, self.engine = server, dataset, engine
-        self.database = database or f"{engine.name}_{dataset.key}"
+        self.database = database or f"{engine.name}_{dataset.key}_{FILTER_VALUES}"
         self.settings: Settings = {}
 
     def serve(self, changes: Settings | None = None) -> None:
@@ -198,7 +198,7 @@ class Table:
     def statement(self, vector: str, search: Search = TOP_TEN) -> str:
         """`vector` is an SQL expression."""
         distance = f"embedding {OPERATORS[self.dataset.metric]} {vector}"
-        order = f"({distance}) + 0" if search.exact else distance
+        order = f"greatest({distance}, '-Infinity')" if search.exact else distance
         where = f" WHERE {search.where}" if search.where else ""
         return f"SELECT id FROM items{where} ORDER BY {order} LIMIT {search.k}"
 

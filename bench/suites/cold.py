@@ -35,7 +35,9 @@ def shrink_buffers(table: Table, size_bytes: float, **settings: object) -> None:
     table.serve({"shared_buffers": max(128, int(size_bytes) // 8192), **settings})
 
 
-def measure(table: Table, settings: Settings, search: Search = TOP_TEN) -> ColdTimes:
+def measure(
+    table: Table, settings: Settings, search: Search = TOP_TEN, share_of_queries: float = 1
+) -> ColdTimes:
     """Other queries first bring shared_buffers to the state that steady use leaves."""
     relations, texts = table.relations(), table.dataset.query_texts
     paths = table.value(
@@ -54,10 +56,10 @@ def measure(table: Table, settings: Settings, search: Search = TOP_TEN) -> ColdT
             connection.execute("SELECT pg_stat_force_next_flush()")
             return int(connection.execute(PAGES_READ, [relations]).fetchall()[0][0])
 
-        for text in texts[-WARM_UP_QUERIES:]:
+        for text in texts[-round(share_of_queries * WARM_UP_QUERIES) :]:
             connection.execute(statement, [text], prepare=True)
         before, times = pages_read(), []
-        for text in texts[:TIMED_QUERIES]:
+        for text in texts[: round(share_of_queries * TIMED_QUERIES)]:
             for file in files:
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             start = time.perf_counter()

@@ -10,7 +10,7 @@ from bench.table import Table
 from bench.trial import Trial
 from bench.truth import Truth
 
-PERCENTAGES = (1, 20, 90)
+PERCENTAGES = (1, 10, 90)
 # Without INDEX_CLEANUP, VACUUM may skip the indexes.
 VACUUM = "VACUUM (INDEX_CLEANUP on, TRUNCATE off) items"
 
