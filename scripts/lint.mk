@@ -3,9 +3,10 @@
 ROOT := $(CURDIR)
 include scripts/core.mk
 
-FILES ?= $(wildcard src/*.c src/*/*.[ch] $(foreach folder,cpp_core/* test/core test/fuzz,$(folder)/*.h \
-	$(folder)/*.cpp) bench/*.py bench/*/*.py scripts/*.py test/server/*.py)
-C_FILES = $(filter src/%.c src/%.h cpp_core/api/%.h cpp_core/types/%.h,$(FILES))
+FILES ?= $(wildcard src/*.c src/*/*.[ch] test/server/*.c \
+	$(foreach folder,cpp_core/* test/core test/fuzz,$(folder)/*.h $(folder)/*.cpp) \
+	bench/*.py bench/*/*.py scripts/*.py test/server/*.py)
+C_FILES = $(filter %.c src/%.h cpp_core/api/%.h cpp_core/types/%.h,$(FILES))
 CXX_FILES = $(filter-out $(C_FILES),$(filter %.cpp %.h,$(FILES)))
 PYTHON_FILES = $(filter %.py,$(FILES))
 SHELL_FILES = $(shell grep -rlE '^.(!/usr/bin/env bash| shellcheck shell)' scripts .ci)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from psycopg import sql
 
-from exact import fetch, nearest, plan_nodes
+from exact import fetch, is_search, nearest, plan_nodes
 from servers import assert_index_was_scanned
 from tables import copy_rows, create_index, create_table
 from vectors import clusters, queries_near, shuffled
@@ -70,3 +70,23 @@ def test_merged_search_uses_every_index_and_keeps_its_recall(db, shards):
     for shard in shards:
         # Under the filter, a shard may rightly prefer a sequential scan.
         assert_index_was_scanned(shard, times=2 * len(queries))
+
+
+def test_a_local_partition_is_searched_beside_the_shards(db, shards):
+    """Its rows lie among theirs, so a result needs both kinds."""
+    local = POINTS[:SHARD_ROWS] * 1.001
+    db.execute("CREATE TABLE here PARTITION OF items DEFAULT")
+    copy_rows(db, local, first_id=len(POINTS), table="here")
+    create_index(db, table="here")
+    db.execute("ANALYZE items")
+    everything = np.concatenate([POINTS, local])
+    queries = queries_near(POINTS, 20)
+    assert is_search(db, nearest(queries[0]))
+
+    matched = 0
+    for query in queries:
+        rows = fetch(db, nearest(query))
+        assert rows == sorted(rows, key=lambda row: row[1])
+        truth = np.argsort(np.linalg.norm(everything - query, axis=1))[:10]
+        matched += len(set(truth).intersection(row_id for row_id, _ in rows))
+    assert matched / (10 * len(queries)) >= 0.95
