@@ -2,12 +2,20 @@
 
 #include <algorithm>
 
+#include "base/random.h"
+#include "quantize/centre_finder.h"
+
 namespace pgdisk {
 namespace {
 
 constexpr size_t kBatchBytes = size_t{1} << 20;
 constexpr size_t kRowsPerTask = 64;
 constexpr size_t kRowsForCentre = 63;
+
+// Codes cannot tell apart the rows of a tight cluster far from their centre, so a pass reads all of
+// their records. That matters only if it holds more than about a fiftieth of the rows.
+constexpr size_t kRowsForLaterCentres = 256;
+constexpr size_t kLeastRowsOfCluster = 5;
 
 }  // namespace
 
@@ -34,6 +42,7 @@ void Intake::add(CoreRow row, const void* vector) {
 std::unique_ptr<Spool> Intake::finish() {
   submit();
   collect();
+  if (Metapage::version_for(shop_.options) > 1) find_later_centres();
   return std::move(points_);
 }
 
@@ -89,6 +98,38 @@ void Intake::choose_centre(const Batch& batch) {
   }
   shop_.codec.set_centre(point.data());
   has_centre_ = true;
+}
+
+// For the row codes. The points are rounded already, and keep the first centre.
+void Intake::find_later_centres() {
+  Codec& codec = shop_.codec;
+  const size_t dims = codec.dims();
+  Points points(shop_.shape());
+  const uint64_t total = points_->size() / points.stride();
+  if (total < 4 * kRowsForLaterCentres) return;
+
+  points.resize(kRowsForLaterCentres);
+  std::vector<float> sample;
+  sample.reserve(points.size() * dims);
+  Random random(0);
+  for (size_t i = 0; i < points.size(); ++i) {
+    points.load(*points_, random.below(total), 1, i);
+    size_t twin = 0;
+    while (!points[twin].has_same_vector(points[i])) ++twin;
+    if (twin < i) continue;
+    sample.resize(sample.size() + dims);
+    codec.decode(points[i], &sample[sample.size() - dims]);
+  }
+  Centres centres = codec.centres();
+  CentreFinder finder(centres, sample, dims);
+  for (size_t at = 0; at < sample.size(); at += dims) {
+    shop_.yield();
+    const std::vector<float> centre = finder.find_near(&sample[at], kLeastRowsOfCluster);
+    if (centre.empty()) continue;
+    centres.add(centre.data(), dims);
+    finder.note_new_centre();
+    codec.add_centre(centre.data());
+  }
 }
 
 void Intake::convert(Batch& batch, size_t task) const {

@@ -36,6 +36,7 @@ class Intake {
   void submit();
   void collect();
   void choose_centre(const Batch& batch);
+  void find_later_centres();
   void convert(Batch& batch, size_t task) const;
   ListChain& chain(Placement placement) {
     return chains_.at(list_for(placement).id - kExtremeRows);

@@ -17,10 +17,15 @@ PageWriter::PageWriter(Workshop& shop, Metapage meta, uint64_t records, RowRange
     throw LimitExceeded("no more records fit in the index");
   }
   meta.known_blocks = geometry_.block_of(geometry_.home_slot(records - 1)) + 1;
-  const int version = shop.options.format_version;
-  meta.version = version == 0 ? Metapage::kNewestVersion : version;
+  meta.version = Metapage::version_for(shop.options);
   if (meta.has_row_table()) {
-    row_table_.emplace(shop, geometry_, meta.known_blocks, rows);
+    meta.later_centres = shop.codec.centres().size() - 1;
+    uint32_t next_block = meta.known_blocks;
+    while (centre_blocks_.size() < meta.later_centres * shop.codec.pages_per_centre()) {
+      meta.last_centre_block = centre_blocks_.emplace_back(geometry_.usable_block(next_block));
+      next_block = meta.last_centre_block + 1;
+    }
+    row_table_.emplace(shop, geometry_, next_block, rows);
     meta.row_root = row_table_->root();
     meta.row_leaves = row_table_->estimate_leaves(records);
     meta.row_code_bits = shop.codec.row_code().bits;
@@ -48,6 +53,14 @@ void PageWriter::add(Record record) {
 }
 
 void PageWriter::finish() {
+  const size_t pages_each = shop_.codec.pages_per_centre();
+  for (size_t i = 0; i < centre_blocks_.size(); ++i) {
+    uint8_t* bytes = page(centre_blocks_[i]);
+    store_unaligned(PageKind::kCentre, bytes + kPageKindOffset);
+    const uint32_t previous = i == 0 ? 0 : centre_blocks_[i - 1];
+    std::ranges::copy(shop_.codec.centre_page(2 + i / pages_each, i % pages_each, previous),
+                      bytes + kPageBodyOffset);
+  }
   if (row_table_) row_table_->finish([&](uint32_t block) { return page(block); });
   flush();
 }

@@ -29,6 +29,7 @@ class PageWriter {
   const Workshop& shop_;
   Geometry geometry_;
   uint64_t records_;
+  std::vector<uint32_t> centre_blocks_;
   std::optional<RowTableWriter> row_table_;
   uint32_t first_buffered_ = 0;
   std::vector<uint8_t> buffer_;

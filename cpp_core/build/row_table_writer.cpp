@@ -21,15 +21,9 @@ RowTableWriter::RowTableWriter(Workshop& shop, const Geometry& geometry, uint32_
       rows_(rows),
       entry_(entry_bytes_),
       closed_pages_(shop.spools),
-      root_(usable_block(first_block)),
+      root_(geometry_.usable_block(first_block)),
       last_block_(root_) {
   if (rows.count > 0) open_buckets(rows);
-}
-
-uint32_t RowTableWriter::usable_block(uint32_t block) const {
-  if (geometry_.is_map(block)) ++block;
-  if (block >= geometry_.max_blocks()) throw LimitExceeded("no more records fit in the index");
-  return block;
 }
 
 uint32_t RowTableWriter::estimate_leaves(uint64_t records) const {
@@ -132,7 +126,7 @@ void RowTableWriter::close_page(size_t level, CoreRow high) {
   page.header().high = high;
   closed_pages_.append(page.bytes(), CORE_PAGE_BYTES);
   page.reset(level, kEndOfRows);
-  last_block_ = usable_block(last_block_ + 1);
+  last_block_ = geometry_.usable_block(last_block_ + 1);
 
   const RowKey key(std::exchange(levels_[level].low, high), 0, last_block_);
   RowPageBuffer& parent = page_with_room(level + 1, key.row(), sizeof key);
@@ -153,7 +147,7 @@ void RowTableWriter::finish(FunctionRef<uint8_t*(uint32_t)> page_at) {
   uint32_t block = root_;
   std::memcpy(page_at(block), levels_.back().page->bytes(), CORE_PAGE_BYTES);
   for (uint64_t at = 0; at < closed_pages_.size(); at += CORE_PAGE_BYTES) {
-    block = usable_block(block + 1);
+    block = geometry_.usable_block(block + 1);
     closed_pages_.read(at, page_at(block), CORE_PAGE_BYTES);
   }
   closed_pages_.discard();

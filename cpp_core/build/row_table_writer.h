@@ -47,7 +47,6 @@ class RowTableWriter {
 
   RowPageBuffer& page_with_room(size_t level, CoreRow row, size_t bytes);
   void close_page(size_t level, CoreRow high);
-  uint32_t usable_block(uint32_t block) const;
 
   Workshop& shop_;
   const Geometry& geometry_;

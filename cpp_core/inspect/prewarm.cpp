@@ -31,6 +31,7 @@ class Warmer {
 
   // Level by level, from the root.
   void read_row_table(const RowTable& table) {
+    if (is_done()) return;
     uint16_t top = 0;
     table.read(0, UINT16_MAX, [&](RowPage root, uint32_t) { top = root.header().level; });
     read(table.root());

@@ -19,7 +19,7 @@ CoreStats collect_stats(Index& index) {
                    .update_combining = meta.shape.update_combining != 0,
                    .format_version = stats.format_version};
 
-  for (Sweep sweep(index.store()); sweep.next();) {
+  for (Sweep sweep(index.store(), {}); sweep.next();) {
     for (size_t i = 0; i < sweep.size(); ++i) {
       const Record record = sweep[i];
       stats.rows += record.row_count();

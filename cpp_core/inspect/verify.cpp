@@ -24,8 +24,10 @@ class Verifier {
   void run() {
     check_fixed_records();
     if (row_table_) row_table_->check_tree();
-    Sweep(store_).for_each([&](Record record) {
+    const VacantRegions vacant = store_.vacant_regions();
+    Sweep(store_, {}).for_each([&](Record record) {
       check_record(record);
+      if (vacant.state_of(record.id()) != VacantRegions::State::kInUse) check_vacancy(record);
       if (row_table_) row_table_->check_entries(record);
       show_rows(record);
       if (quiescent_) check_links(record);
@@ -68,6 +70,17 @@ class Verifier {
     if (record.is_live_node() && successor != id &&
         record.find_edge(successor) == record.degree()) {
       store_.fail(id, "has no edge to its successor");
+    }
+  }
+
+  // An insert may have cleared the mark since, and VACUUM may then have freed the record again.
+  void check_vacancy(Record record) {
+    const auto is_marked = [&] {
+      return store_.vacant_regions().state_of(record.id()) != VacantRegions::State::kInUse;
+    };
+    if (record.kind() != Kind::kHub && is_marked() &&
+        store_.read(record.id())->kind() != Kind::kFree && is_marked()) {
+      store_.fail(record.id(), "lies in a region that is marked as vacant");
     }
   }
 

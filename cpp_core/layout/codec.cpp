@@ -11,6 +11,8 @@ namespace pgdisk {
 namespace {
 
 constexpr size_t kCachedCodecs = 64;
+// A page of a later centre holds the block of the page before it, and then so many values.
+constexpr size_t kValuesPerCentrePage = (kPageBodyBytes - sizeof(uint32_t)) / sizeof(float);
 
 // The centre, then the centroids.
 size_t stored_bytes(const Shape& shape) {
@@ -67,8 +69,19 @@ Codec Codec::read(Pages& pages, const Metapage& meta) {
   return codec;
 }
 
+size_t Codec::pages_per_centre() const { return divide_up(dims(), kValuesPerCentrePage); }
+
+std::vector<uint8_t> Codec::centre_page(size_t number, size_t page, uint32_t previous_block) const {
+  const size_t first = page * kValuesPerCentrePage;
+  const size_t bytes = std::min(kValuesPerCentrePage, dims() - first) * sizeof(float);
+  std::vector<uint8_t> body(sizeof previous_block + bytes);
+  store_unaligned(previous_block, body.data());
+  std::memcpy(&body[sizeof previous_block], centres()[number].values() + first, bytes);
+  return body;
+}
+
 void Codec::read_later_centres(Pages& pages, const Metapage& meta) {
-  const size_t pages_each = divide_up(dims(), kValuesPerCentrePage);
+  const size_t pages_each = pages_per_centre();
   std::vector<float> values(meta.later_centres * dims());
   uint32_t block = meta.last_centre_block;
   for (size_t page = meta.later_centres * pages_each; page-- > 0;) {
@@ -130,15 +143,35 @@ uint64_t Codec::hash(const Metapage& meta) const {
 // Taking out the best multiple of the centre, not the centre itself, means that a centre which
 // no longer suits the data does no harm.
 void Codec::store(const float* point, MutableRecord record, float* scratch) const {
-  RecordHeader& header = record.header();
   const bool is_rounded = shape_.vector_bits < 32;
-  const Centres::Fit fit = is_rounded ? centres().fit(point, scratch) : Centres::Fit{{0, 0}, 1};
+  if (!is_rounded) std::copy_n(point, dims(), scratch);
+  store(point, is_rounded ? centres().fit(point, scratch) : Centres::Fit{{0, 0}, 1}, record,
+        scratch);
+}
+
+// `scratch` holds the residual that `fit` left.
+void Codec::store(const float* point, Centres::Fit fit, MutableRecord record,
+                  float* scratch) const {
+  RecordHeader& header = record.header();
   header.centre = fit.number;
   header.centre_weight = fit.weight;
-  header.scale = simd::quantize(is_rounded ? scratch : point, dims(), shape_.vector_bits,
+  header.scale = simd::quantize(scratch, dims(), shape_.vector_bits,
                                 record.mutable_bytes() + kRecordHeaderBytes);
   header.error = std::sqrt(subtract(point, record, scratch));
   header.squared_norm = simd::dot(point, point, dims());
+}
+
+bool Codec::has_point(Record record, const float* point, Record image) const {
+  const uint8_t centre = record.header().centre;
+  if (centre == image.header().centre) return record.has_same_vector(image);
+  if (record.header().squared_norm != image.header().squared_norm) return false;
+
+  std::vector<float> scratch(dims());
+  const Centre::Split split = centres()[centre].split(point, scratch.data());
+  if (split.weight != record.header().centre_weight) return false;
+  RecordBuffer other(shape_);
+  store(point, {split, centre}, other.record(), scratch.data());
+  return record.has_same_vector(other.record());
 }
 
 void Codec::encode_row(Record record, std::vector<float>& scratch, uint8_t* code) const {

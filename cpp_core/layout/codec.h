@@ -17,10 +17,6 @@ namespace pgdisk {
 
 class Codec {
  public:
-  // A page of a later centre holds the block of the page before it, and then so many values.
-  static constexpr size_t kValuesPerCentrePage =
-      (kPageBodyBytes - sizeof(uint32_t)) / sizeof(float);
-
   // With an untrained codebook, and zero for a centre.
   explicit Codec(const Shape& shape);
 
@@ -46,6 +42,9 @@ class Codec {
 
   // Shows each block after the metapage, and what its body is to hold.
   void for_each_page(FunctionRef<void(uint32_t, std::span<const uint8_t>)> use) const;
+  // A later centre takes so many pages. This gives the body of one, which follows `previous_block`.
+  size_t pages_per_centre() const;
+  std::vector<uint8_t> centre_page(size_t number, size_t page, uint32_t previous_block) const;
   uint64_t hash(const Metapage& meta) const;
 
   // `scratch` holds dims() floats.
@@ -57,6 +56,10 @@ class Codec {
   float subtract(const float* point, Record record, float* difference) const {
     return simd::subtract_stored(point, record.vector(), centre_of(record), dims(), difference);
   }
+
+  // Whether the record's vector is this point, under whichever centre. `image` is the point as
+  // store() gives it.
+  bool has_point(Record record, const float* point, Record image) const;
 
   // The code of the record's rows, in row_code().bytes() bytes.
   void encode_row(Record record, std::vector<float>& scratch, uint8_t* code) const;
@@ -74,6 +77,7 @@ class Codec {
 
  private:
   Codec(const Shape& shape, Codebook codebook);
+  void store(const float* point, Centres::Fit fit, MutableRecord record, float* scratch) const;
   void read_later_centres(Pages& pages, const Metapage& meta);
   std::vector<uint8_t> serialize() const;
   const float* centre_of(Record record) const { return centres()[record.header().centre].values(); }

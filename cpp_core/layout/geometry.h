@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "base/failure.h"
 #include "layout/record.h"
 #include "layout/shape.h"
 
@@ -76,6 +77,13 @@ class Geometry {
   Id first_id_of_group(uint32_t block) const { return group_of(block) * kIdsPerMap; }
   bool is_map(uint32_t block) const {
     return has_map() && block == map_block(first_id_of_group(block));
+  }
+
+  // The first block from this one on that may be set apart.
+  uint32_t usable_block(uint32_t block) const {
+    if (is_map(block)) ++block;
+    if (block >= max_blocks()) throw LimitExceeded("no more records fit in the index");
+    return block;
   }
 
  private:

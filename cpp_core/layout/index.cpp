@@ -34,4 +34,25 @@ void Index::set_centre(const float* point) {
   refresh();
 }
 
+// The metapage comes last again. A failure before that leaves a page or three unused.
+void Index::add_centre(const float* centre) {
+  Codec codec = codec_;
+  codec.add_centre(centre);
+  uint32_t block = meta_.last_centre_block;
+  for (size_t page = 0; page < codec.pages_per_centre(); ++page) {
+    const std::vector<uint8_t> body = codec.centre_page(codec.centres().size(), page, block);
+    block = store_->supply().set_apart(PageKind::kCentre);
+    PageLocks locks(pages_);
+    locks.add(block);
+    locks.stage(block, kPageBodyOffset, body);
+    locks.commit();
+  }
+  Metapage::edit(pages_, [&](Metapage& meta) {
+    meta.later_centres = codec.centres().size() - 1;
+    meta.last_centre_block = block;
+    meta.codec_hash = codec.hash(meta);
+  });
+  refresh();
+}
+
 }  // namespace pgdisk

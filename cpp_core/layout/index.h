@@ -25,6 +25,9 @@ class Index {
   // For the first insert, under the exclusive writer lock, while no record has a vector.
   void set_centre(const float* point);
 
+  // Format 2 only, under the exclusive writers' lock, after refresh().
+  void add_centre(const float* centre);
+
   Pages& pages() { return pages_; }
   const Pages& pages() const { return pages_; }
   const Metapage& meta() const { return meta_; }

@@ -4,9 +4,8 @@
 #include <string>
 
 namespace pgdisk {
-namespace {
 
-Metapage checked(const uint8_t* page) {
+Metapage Metapage::checked(const uint8_t* page) {
   auto meta = load_unaligned<Metapage>(page + kPageBodyOffset);
   if (meta.magic != Metapage::kMagic) throw Damage(kMetaBlock, "bad magic number");
   if (meta.version < 1 || meta.version > Metapage::kNewestVersion) {
@@ -16,8 +15,8 @@ Metapage checked(const uint8_t* page) {
   if (!meta.shape.is_sound()) throw Damage(kMetaBlock, "impossible record sizes");
   if (meta.has_row_table() && (!std::has_single_bit(meta.row_code_bits) || meta.row_code_bits > 8 ||
                                size_t{meta.shape.dims} * meta.row_code_bits > Space::kMaxDims * 2 ||
-                               meta.later_centres >= Centres::kMost)) {
-    throw Damage(kMetaBlock, "impossible code sizes");
+                               meta.later_centres >= Centres::kMost || meta.region_bits > 32)) {
+    throw Damage(kMetaBlock, "impossible sizes of codes or regions");
   }
   if (!meta.has_row_table()) {
     meta.row_root = meta.row_leaves = meta.last_centre_block = 0;
@@ -25,8 +24,6 @@ Metapage checked(const uint8_t* page) {
   }
   return meta;
 }
-
-}  // namespace
 
 Metapage Metapage::read(Pages& pages) {
   return checked(PageLock(pages, kMetaBlock, Access::kRead).bytes());

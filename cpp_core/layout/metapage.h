@@ -46,8 +46,12 @@ struct Metapage {
   uint16_t region_bits;        // see VacantRegions
   uint16_t vacant_regions;
 
+  static uint32_t version_for(const CoreOptions& options) {
+    return options.format_version == 0 ? kNewestVersion : options.format_version;
+  }
   bool has_row_table() const { return version >= 2; }
 
+  static Metapage checked(const uint8_t* page);
   static Metapage read(Pages& pages);
   static void edit(Pages& pages, FunctionRef<void(Metapage&)> change);
 };

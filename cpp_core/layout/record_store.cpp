@@ -107,6 +107,7 @@ bool RecordStore::add_row(Id id, CoreRow row) {
 
 void RecordStore::announce(Record image, Id id) {
   if (!row_table_) return;
+  VacantRegions::occupy(pages_, id);
   for (size_t position = 0, end = image.row_capacity(); position < end; ++position) {
     if (image.row(position) != 0) row_table_->put(image.row(position), id, image, position);
   }
@@ -143,15 +144,16 @@ void RecordStore::stage(PageLocks& locks, Record record, Slot slot) const {
               {record.bytes(), shape_.slot_bytes});
 }
 
-Sweep::Sweep(RecordStore& store)
+Sweep::Sweep(RecordStore& store, VacantRegions vacant)
     : store_(store),
+      vacant_(std::move(vacant)),
       limit_(store.id_limit()),
       records_(store.geometry().slots_per_page() * size_t{store.shape().slot_bytes} +
                simd::kCodeOverread) {}
 
 bool Sweep::next() {
   do {
-    first_ += size_;
+    first_ = vacant_.skip(first_ + size_, limit_);
     size_ = std::min(store_.geometry().slots_per_page(), limit_ - first_);
     if (size_ == 0) return false;
     store_.pages().yield();
@@ -165,7 +167,8 @@ void Sweep::read_ahead() {
   const uint32_t step = store_.geometry().has_map() ? 1 : store_.geometry().slots_per_page();
   std::array<uint32_t, kWidth> blocks;
   size_t count = 0;
-  for (prefetched_ = first_; count < kWidth && prefetched_ < limit_; prefetched_ += step) {
+  for (prefetched_ = first_; count < kWidth && prefetched_ < limit_;
+       prefetched_ = vacant_.skip(prefetched_ + step, limit_)) {
     const uint32_t block = store_.block_of(prefetched_);
     if (count == 0 || block != blocks[count - 1]) blocks[count++] = block;
   }

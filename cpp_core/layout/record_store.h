@@ -14,6 +14,7 @@
 #include "layout/pages.h"
 #include "layout/record.h"
 #include "layout/row_table.h"
+#include "layout/vacant_regions.h"
 
 namespace pgdisk {
 
@@ -42,6 +43,10 @@ class RecordStore {
   const Geometry& geometry() const { return geometry_; }
   const PageSupply& supply() const { return supply_; }
   RowTable* row_table() { return row_table_ ? &*row_table_ : nullptr; }
+
+  VacantRegions vacant_regions() const {
+    return row_table_ ? VacantRegions(pages_) : VacantRegions();
+  }
 
   // Asks the host.
   Id id_limit();
@@ -144,10 +149,12 @@ std::unique_ptr<RecordStore> make_in_place_store(Pages& pages, const Metapage& m
 std::unique_ptr<RecordStore> make_combining_store(Pages& pages, const Metapage& meta, Codec& codec,
                                                   uint32_t first_block);
 
-// Visits every id that existed when it began, a page's worth at a time, with nothing locked.
+// Visits every record that existed when it began, a page's worth of ids at a time, with nothing
+// locked. It passes over pages that are set apart, and over `vacant`.
 class Sweep {
  public:
-  explicit Sweep(RecordStore& store);
+  Sweep(RecordStore& store, VacantRegions vacant);
+  explicit Sweep(RecordStore& store) : Sweep(store, store.vacant_regions()) {}
 
   bool next();
   size_t size() const { return size_; }
@@ -169,6 +176,7 @@ class Sweep {
   void read_ahead();
 
   RecordStore& store_;
+  VacantRegions vacant_;
   Id limit_;
   Id first_ = 0;
   size_t size_ = 0;

@@ -81,6 +81,7 @@ void CodeSource::rank_remaining_rows(RemainingRecords::Use use) {
 // With the leaf locked.
 void CodeSource::rank_leaf(std::span<const RowEntry> entries, uint32_t block) {
   for (const RowEntry& entry : entries) {
+    if (entry.row == 0) throw Damage(block, "an invalid entry in the row table");
     if (point_ == nullptr) {
       ranked_.push_back({Ranked(0, entry.id), entry.row});
       continue;

@@ -39,7 +39,8 @@ void FilterReader::start(const CoreFilter* filter, CoreGuard guard, size_t memor
   filter_ = filter != nullptr ? *filter : CoreFilter{};
   guard_ = guard;
   state_ = State::kClosed;
-  most_rows_ = std::max(4 * kRowsPerProbe, memory_bytes / (2 * sizeof(CoreRow)));
+  const size_t lists = filter_.root_of != nullptr ? 4 : 2;
+  most_rows_ = std::max(4 * kRowsPerProbe, memory_bytes / sizeof(CoreRow) / lists);
   rows_.clear();
 }
 
@@ -70,8 +71,7 @@ bool FilterReader::read_more(size_t most) {
 }
 
 bool FilterReader::probe(double most_time) {
-  const bool can_keep_rows = filter_.is_incremental && filter_.root_of == nullptr;
-  if (!can_keep_rows || has_all_rows() || rows_.size() == most_rows_) return false;
+  if (!filter_.is_incremental || has_all_rows() || rows_.size() == most_rows_) return false;
   const auto kept = static_cast<double>(rows_.size());
   const double affordable =
       (most_time - filter_.start_time) / std::max(filter_.row_time, kLeastRowTime) - kept;
@@ -84,16 +84,6 @@ bool FilterReader::probe(double most_time) {
 
 void FilterReader::read_all(RowCursor& cursor, FunctionRef<void()> read) {
   open();
-  if (filter_.root_of != nullptr) {
-    for (; read_more(kRowsPerCall); rows_.clear()) {
-      look_up(cursor, read);
-      replace_by_roots();
-      look_up(cursor, read);
-    }
-    state_ = State::kClosed;
-    return;
-  }
-
   bool has_dropped_rows = false;
   while (!has_all_rows()) {
     if (rows_.size() == most_rows_) {
@@ -110,12 +100,18 @@ void FilterReader::read_all(RowCursor& cursor, FunctionRef<void()> read) {
 void FilterReader::look_up(RowCursor& cursor, FunctionRef<void()> read) {
   sort_rows(rows_, scratch_);
   scratch_.clear();
+  is_noting_ = filter_.root_of != nullptr;
   cursor.start(rows_);
+  read();
+  if (!std::exchange(is_noting_, false)) return;
+
+  const std::vector<CoreRow> roots = roots_of_missing_rows();
+  cursor.start(roots);
   read();
 }
 
 void FilterReader::found(std::span<const RowEntry> entries) {
-  if (filter_.root_of == nullptr) return;
+  if (!is_noting_) return;
   auto wanted = std::ranges::lower_bound(rows_, entries.front().row);
   for (const RowEntry& entry : entries) {
     while (wanted != rows_.end() && *wanted < entry.row) ++wanted;
@@ -124,18 +120,18 @@ void FilterReader::found(std::span<const RowEntry> entries) {
   }
 }
 
-// Keeps, in place of each row that was not found, the root of its chain, if that is another row.
-void FilterReader::replace_by_roots() {
-  size_t kept = 0;
+std::vector<CoreRow> FilterReader::roots_of_missing_rows() const {
+  std::vector<CoreRow> roots;
   auto found = scratch_.begin();
   for (const CoreRow row : rows_) {
     while (found != scratch_.end() && *found < row) ++found;
     if (is_whole_block(row) || (found != scratch_.end() && *found == row)) continue;
     CoreRow root = 0;
     call_host(guard_, [&] { root = filter_.root_of(filter_.context, row); });
-    if (root != row && !is_whole_block(root) && root < kEndOfRows) rows_[kept++] = root;
+    if (root != row && !is_whole_block(root) && root < kEndOfRows) roots.push_back(root);
   }
-  rows_.resize(kept);
+  std::ranges::sort(roots);
+  return roots;
 }
 
 }  // namespace pgdisk

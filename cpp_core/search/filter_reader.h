@@ -41,14 +41,15 @@ class FilterReader {
   void open();
   bool read_more(size_t most);
   void look_up(RowCursor& cursor, FunctionRef<void()> read);
-  void replace_by_roots();
+  std::vector<CoreRow> roots_of_missing_rows() const;
 
   CoreFilter filter_{};
   CoreGuard guard_ = nullptr;
   State state_ = State::kClosed;
   size_t most_rows_ = 0;
   std::vector<CoreRow> rows_;
-  std::vector<CoreRow> scratch_;
+  std::vector<CoreRow> scratch_;  // for sorting, and then for noting the rows that are found
+  bool is_noting_ = false;
   double time_ = 0;
 };
 

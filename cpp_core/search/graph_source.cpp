@@ -1,9 +1,19 @@
 #include "search/graph_source.h"
 
+#include "search/pass_time.h"
+
 namespace pgdisk {
+namespace {
+
+// On hard data, the closer looks after a pass read about so many records too.
+constexpr double kLeastMissesBeforePass = 512;
+
+}  // namespace
 
 bool GraphSource::start(const CoreQuery& query, size_t memory_bytes) {
   effort_ = EffortPolicy(query, index_.meta());
+  misses_at_start_ = search_.misses();
+  cold_pass_time_ = 0;
   search_.start({.width = static_cast<size_t>(query.beam_width),
                  .caution = collector_.caution(),
                  .memory_bytes = memory_bytes,
@@ -54,9 +64,28 @@ bool GraphSource::search_to_bound() {
   // The reads under way are finished in any case, since their records are claimed.
   while (search_.step(worthwhile ? collector_.bound() : -kInfinity, visit)) {
     worthwhile = worthwhile && search_.steps() < most_steps &&
-                 !search_.frontier().is_out_of_memory() && !collector_.is_full();
+                 !search_.frontier().is_out_of_memory() && !collector_.is_full() &&
+                 !has_waited_for_a_pass();
   }
   return worthwhile;
+}
+
+// The policy counts steps as if no page were missing. From disk they take longer, while the row
+// codes may well be in memory.
+bool GraphSource::has_waited_for_a_pass() {
+  const auto misses = static_cast<double>(search_.misses() - misses_at_start_);
+  if (misses < kLeastMissesBeforePass || index_.row_table() == nullptr || !effort_.is_automatic()) {
+    return false;
+  }
+  const Metapage& meta = index_.meta();
+  const double spent = misses * CORE_PAGE_READ_TIME +
+                       static_cast<double>(search_.steps()) * core_hop_time(meta.shape.source_dims);
+  if (spent < pass_time(meta) || !effort_.can_afford_pass()) return false;
+  if (cold_pass_time_ == 0) {
+    const double missing = index_.row_table()->sample_missing_leaves() * meta.row_leaves;
+    cold_pass_time_ = pass_time(meta) + missing * CORE_PAGE_READ_TIME;
+  }
+  return spent >= cold_pass_time_;
 }
 
 }  // namespace pgdisk

@@ -29,11 +29,14 @@ class GraphSource final : public RowSource {
  private:
   bool collect_extreme_rows();
   bool search_to_bound();
+  bool has_waited_for_a_pass();
 
   Index& index_;
   Collector& collector_;
   BeamSearch search_;
   EffortPolicy effort_;
+  uint64_t misses_at_start_ = 0;
+  double cold_pass_time_ = 0;  // 0 until it is needed
 };
 
 }  // namespace pgdisk

@@ -136,7 +136,7 @@ typedef struct CoreFilter
 
 	/*
 	 * NULL, unless the rows come from the table, which names a row's newest version where indexes
-	 * name the first. Gives that first one, or 0, for a row of the last batch that the index lacks.
+	 * name the first. Gives that first one, or 0, for a row since begin() that the index lacks.
 	 */
 	CoreRow (*root_of)(void *context, CoreRow row);
 

@@ -121,6 +121,7 @@ CoreVacuumCounts remove_by_table(Index& index, const CoreRowVisitor& visitor) {
     if (dead_rows.size() >= kDeadRowsPerRound) remove_round(index, dead_rows, their_ids);
   }
   if (!dead_rows.empty()) remove_round(index, dead_rows, their_ids);
+  counts.empty_pages = advertise_vacant_regions(index.store());
   return counts;
 }
 

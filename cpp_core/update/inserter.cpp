@@ -6,6 +6,7 @@
 #include "graph/hubs.h"
 #include "graph/links.h"
 #include "graph/longest.h"
+#include "update/centre_upkeep.h"
 
 namespace pgdisk {
 
@@ -17,12 +18,12 @@ void Inserter::insert(CoreRow row, const void* vector, size_t beam_width) {
   if (placement != Placement::kInGraph) {
     const auto [owner, kind] = list_for(placement);
     const WriterLock lock(index_.pages(), CORE_WRITERS_SHARED);
-    image_.reset(kind);
     if (!add_row(owner, kind, row)) index_.store().fail(owner, "should be a list");
     return;
   }
 
   ensure_centre();
+  consider_new_centre(index_, row, point_.data());
   const MutableRecord image = image_.reset(Kind::kNode);
   index_.codec().store(point_.data(), image, scratch_.data());
   image.add_row(row);
@@ -143,19 +144,19 @@ bool Inserter::add_row(Id owner, Kind list_kind, CoreRow row) {
   RecordStore& store = index_.store();
   for (;; index_.pages().yield()) {
     if (store.add_row(owner, row)) return true;
+    RecordBuffer buffer(index_.shape());
+    const MutableRecord list = buffer.reset(list_kind);
     Id first = kNoId;
     {
       const LockedRecord locked = store.read(owner);
       if (locked->row_capacity() == 0) return false;
       first = locked->header().next;
+      list.copy_vector(locked.record);
     }
 
     const Id living = skip_dead(store, owner, first, &RecordHeader::next);
     if (living != kNoId && store.add_row(living, row)) return true;
 
-    RecordBuffer buffer(index_.shape());
-    const MutableRecord list = buffer.reset(list_kind);
-    list.copy_vector(image_.record());
     list.header().next = living;
     list.add_row(row);
     const auto link = [&](MutableRecord record, Id id) {

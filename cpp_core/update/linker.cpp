@@ -37,7 +37,7 @@ Id Linker::search(Record node, const float* point, size_t beam_width) {
   Id twin = kNoId;
   const auto visit = [&](Record record, Score score) {
     if (!record.is_live_node() || record.id() == node.id()) return;
-    if (node.id() == kNoId && record.has_same_vector(node)) twin = record.id();
+    if (node.id() == kNoId && index_.codec().has_point(record, point, node)) twin = record.id();
     pool_.offer(score.value);
     by_distance_.emplace_back(score.value, candidates_.size());
     add_candidate(record, node.id());

@@ -14,12 +14,14 @@ constexpr int kDims = 8;
 MemoryHost index_to_damage(bool update_combining) {
   Generator generator(1);
   std::vector<Vector> points = clusters(generator, 60, kDims, 2);
+  // A second centre, for these, and a second level of the row table, for the NULLs.
+  for (size_t i = 6; i < 14; ++i) points[i][0] += 1000;
   points.insert(points.end(), 120, points[0]);
-  points.insert(points.end(), 3, Vector());
+  points.insert(points.end(), 500, Vector());
   points.emplace_back(kDims, 1e20F);
   CoreOptions options = options_for(CORE_METRIC_L2, kDims);
   options.update_combining = update_combining;
-  MemoryHost host = built(options, points);
+  MemoryHost host = grown(options, points);
   for (CoreRow row = 10; row < 20; ++row) host.delete_from_table(row);
   host.remove_rows();
   return host;
@@ -38,6 +40,8 @@ int exercise(MemoryHost& host) {
       [&] { host.prewarm(3); },
       [&] { host.search(query, SIZE_MAX, {.hint = 5}); },
       [&] { host.search(query, 20, {.order = CORE_ORDER_STRICT}); },
+      [&] { host.search(query, 20, {.order = CORE_ORDER_EXACT}); },
+      [&] { host.search(query, 20, {.adjust = ask_for_every_block}); },
       [&] { host.insert(query); },
       [&] { host.insert(host.vector_of(1)); },
       [&] { host.insert({}); },

@@ -20,7 +20,7 @@ TEST_CASE("verification says what is wrong, and in which block", "[damage]") {
     return MutableRecord(&host.pages[geometry.block_of(id)][geometry.offset_of(id)], shape);
   };
   Id id = 40;
-  while (!record(id).is_live_node()) ++id;
+  while (is_set_apart(host.pages[geometry.block_of(id)].data()) || !record(id).is_live_node()) ++id;
   const MutableRecord node = record(id);
   const std::string place = "in block " + std::to_string(geometry.block_of(id));
   const auto is_reported = [&](const std::string& fault) {
@@ -50,6 +50,71 @@ TEST_CASE("verification says what is wrong, and in which block", "[damage]") {
   SECTION("metapage") {
     host.pages[kMetaBlock][kPageBodyOffset + offsetof(Metapage, version)] = 3;
     CHECK_THROWS_WITH(host.verify(), "unknown format version 3 in block 0");
+  }
+}
+
+TEST_CASE("verification covers the row table, the centres and the regions", "[damage]") {
+  MemoryHost host = index_to_damage(GENERATE(false, true));
+  Metapage meta = Metapage::checked(host.pages[kMetaBlock].data());
+  const size_t code_bytes = RowCodeShape{meta.shape.dims, meta.row_code_bits}.bytes();
+  const RowPage root(host.pages[meta.row_root].data(), code_bytes);
+  REQUIRE(root.header().level == 1);
+  REQUIRE(meta.later_centres > 0);
+  const uint32_t block = root.key(0).target;
+  uint8_t* const page = host.pages[block].data();
+  const RowPage leaf(page, code_bytes);
+  const RowKey key = leaf.key(1);
+  const auto set_key = [&](RowKey changed) {
+    store_unaligned(changed, page + RowPage::key_offset(1));
+  };
+  const auto is_reported = [&](const std::string& fault, uint32_t where) {
+    CHECK_THROWS_WITH(host.verify(), ContainsSubstring(fault) &&
+                                         ContainsSubstring("in block " + std::to_string(where)));
+  };
+
+  SECTION("a lost entry") {
+    set_key({key.row(), key.tag(), kNoId});
+    is_reported("row (0,2) of record", block);
+  }
+  SECTION("another record") {
+    set_key({key.row(), key.tag(), key.target + 1});
+    is_reported("wrong entry", block);
+  }
+  SECTION("order") {
+    set_key({key.row() + 5, key.tag(), key.target});
+    is_reported("out of order", block);
+  }
+  SECTION("a shared code") {
+    set_key({key.row(), leaf.key(0).tag(), key.target});
+    is_reported("share a code", block);
+  }
+  SECTION("levels") {
+    page[leaf.code_offset(key.tag()) + sizeof(RowCodeHeader)] ^= 0x88;
+    is_reported("wrong code", block);
+  }
+  SECTION("a code's centre") {
+    page[leaf.code_offset(key.tag()) + offsetof(RowCodeHeader, centre)] = 200;
+    is_reported("invalid entry", block);
+  }
+  SECTION("a false mark") {
+    store_unaligned(RowKey(0, RowKey::kEmptyLeaf, block),
+                    &host.pages[meta.row_root][RowPage::key_offset(0)]);
+    is_reported("disagrees with its parent", block);
+  }
+  SECTION("a lost leaf") {
+    host.pages[block] = {};
+    is_reported("no page of the row table", block);
+  }
+  SECTION("a centre") {
+    host.pages[meta.last_centre_block][kPageBodyOffset + 6] ^= 1;
+    is_reported("wrong checksum", kMetaBlock);
+  }
+  SECTION("a region") {
+    meta.vacant_regions = 1;
+    meta.region_bits = 5;
+    store_unaligned(meta, &host.pages[kMetaBlock][kPageBodyOffset]);
+    host.pages[kMetaBlock][VacantRegions::kOffset] = 1;
+    CHECK_THROWS_WITH(host.verify(), ContainsSubstring("marked as vacant"));
   }
 }
 

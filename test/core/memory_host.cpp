@@ -313,6 +313,7 @@ void MemoryHost::consolidate(size_t memory_bytes) {
 
 std::vector<CoreRow> MemoryHost::search(const Vector& query, size_t limit, const Search& how,
                                         const std::function<bool(CoreRow)>& keep) {
+  const CoreRow last_in_snapshot = table_.size();
   ScanState state{*this, query, {}};
   sorter_bytes = 0;
   cold_blocks_read.clear();
@@ -335,7 +336,6 @@ std::vector<CoreRow> MemoryHost::search(const Vector& query, size_t limit, const
   if (request.held_out != 0) request.held_out = heap.place_of(request.held_out);
   check(core_scan_start(scan, &request));
 
-  const CoreRow last_in_snapshot = table_.size();
   std::vector<CoreRow> found;
   bool used = true;
   size_t read = 0;

@@ -62,6 +62,20 @@ std::vector<Vector> awkward_points(Generator& generator, size_t dims) {
   return points;
 }
 
+void ask_for_every_block(CoreQuery& query) {
+  static CoreRow block;
+  static CoreFilter filter;
+  filter.is_trusted = true;
+  filter.rows = 1;
+  filter.begin = [](void*) { block = 0; };
+  filter.next = [](void*, CoreRow* rows, int room) {
+    int count = 0;
+    while (count < room && block < 500) rows[count++] = block++ << 16;
+    return count;
+  };
+  query.filter = &filter;
+}
+
 MemoryHost built(const CoreOptions& options, const std::vector<Vector>& points) {
   MemoryHost host(options);
   for (const Vector& point : points) host.add_to_table(point);

@@ -28,6 +28,10 @@ std::vector<Vector> awkward_points(Generator& generator, size_t dims);
 MemoryHost built(const CoreOptions& options, const std::vector<Vector>& points);
 MemoryHost grown(const CoreOptions& options, const std::vector<Vector>& points);
 
+// Gives the query a filter of the first 500 heap blocks, which claims to be tiny. Their rows are
+// then all ranked by their codes.
+void ask_for_every_block(CoreQuery& query);
+
 // Sorts as PostgreSQL does: numbers, then NaN, then NULL.
 using SortKey = std::pair<int, double>;
 std::vector<SortKey> keys_of(const MemoryHost& host, const std::vector<CoreRow>& rows,

@@ -15,6 +15,17 @@ CoreOptions both_placements(CoreMetric metric, int dims, bool combining) {
   return options;
 }
 
+CoreOptions options_of(CoreMetric metric, int format, bool combining) {
+  CoreOptions options = both_placements(metric, kDims, combining);
+  options.format_version = format;
+  return options;
+}
+
+// A seed also stands for a metric.
+auto seeds_and_formats() {
+  return Catch::Generators::table<unsigned, int>({{1, 2}, {2, 2}, {3, 2}, {1, 1}});
+}
+
 // Mostly new vectors, with runs of copies, NULLs and rows that have no place in the graph.
 Vector any_vector(Generator& generator) {
   switch (generator() % 8) {
@@ -50,10 +61,10 @@ void check_whole(MemoryHost& host) {
 }  // namespace
 
 TEST_CASE("every prefix of the page writes is a valid index", "[update][slow]") {
-  const unsigned seed = GENERATE(1, 2, 3);
-  CAPTURE(seed);
+  const auto [seed, format] = GENERATE(seeds_and_formats());
+  CAPTURE(seed, format);
   MemoryHost host =
-      built(both_placements(static_cast<CoreMetric>(seed), kDims, GENERATE(false, true)), {});
+      built(options_of(static_cast<CoreMetric>(seed), format, GENERATE(false, true)), {});
   Generator generator(seed);
   size_t writes = 0;
   host.after_write = [&] {
@@ -78,10 +89,10 @@ TEST_CASE("every prefix of the page writes is a valid index", "[update][slow]") 
 }
 
 TEST_CASE("random mixes agree with brute force", "[update][slow]") {
-  const unsigned seed = GENERATE(1, 2, 3);
-  CAPTURE(seed);
+  const auto [seed, format] = GENERATE(seeds_and_formats());
+  CAPTURE(seed, format);
   MemoryHost host =
-      built(both_placements(static_cast<CoreMetric>(seed), kDims, GENERATE(false, true)), {});
+      built(options_of(static_cast<CoreMetric>(seed), format, GENERATE(false, true)), {});
   Generator generator(seed);
   for (int round = 0; round < 12; ++round) {
     for (size_t i = generator() % 600; i > 0; --i) host.insert(any_vector(generator));
@@ -100,7 +111,7 @@ TEST_CASE("random mixes agree with brute force", "[update][slow]") {
 
 TEST_CASE("inserts, scans and VACUUM may interleave", "[update][slow]") {
   Generator generator(4);
-  MemoryHost host = built(both_placements(CORE_METRIC_L2, kDims, GENERATE(false, true)), {});
+  MemoryHost host = built(options_of(CORE_METRIC_L2, GENERATE(1, 2), GENERATE(false, true)), {});
   for (int i = 0; i < 1500; ++i) host.insert(any_vector(generator));
   bool is_nested = false;
   const auto meanwhile = [&](unsigned one_in, auto action) {

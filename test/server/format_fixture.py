@@ -37,17 +37,23 @@ def create_indexes(db):
 
 
 def live_a_little(db):
-    """Leaves built and inserted rows, equal vectors, NULLs, free slots and tombstones."""
+    """Leaves built and inserted rows, equal vectors, NULLs, free slots and tombstones.
+
+    From format 2 on, also later centres, a split leaf, an empty one and a vacant region.
+    """
     points = shuffled(clusters(1200, DIMENSIONS, count=5))
     points = np.round(points * 16) / 16  # so that they compress
     points[::40] = points[1]
     points[7] = 0
+    points[1100:, 0] += 100
     create_table(db, DIMENSIONS)
     copy_rows(db, points[:1100])
     create_indexes(db)
     copy_rows(db, points[1100:], first_id=1100)
     db.execute("INSERT INTO items (id) SELECT generate_series(1200, 1204)")
-    for deleted in ("id % 20 = 3", "id % 200 = 5"):
+    db.execute(f"INSERT INTO items SELECT id + 2000, tag, v + '{[0.25] * DIMENSIONS}' FROM items")
+    db.execute(f"INSERT INTO items SELECT id + 4000, tag, v + '{[0.5] * DIMENSIONS}' FROM items")
+    for deleted in ("id % 20 = 3 OR id >= 2000", "id % 200 = 5"):
         db.execute(f"DELETE FROM items WHERE {deleted}")
         db.execute("VACUUM (FREEZE, INDEX_CLEANUP on) items")
 

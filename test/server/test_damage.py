@@ -13,13 +13,16 @@ from vectors import clusters, shuffled
 
 PAGE_BYTES = 8192
 SERVER_HEADER_BYTES = 24
+KIND_OFFSET = 28
 BODY_OFFSET = 32
+ROW_TABLE_KIND = 0x70670001
+KEY_COUNT_OFFSET = 10
 POINTS = shuffled(clusters(1000))
 
 # (offset in a record, bytes to put there); docs/disk-format.md has the layout.
 RECORD_DAMAGE = {
     "kind": (0, b"\xee"),
-    "version": (1, b"\x63"),
+    "centre": (1, b"\x63"),
     "edge_count": (2, b"\xff\xff"),
     "id": (4, b"\xfe\xff\xff\x7f"),
 }
@@ -70,6 +73,27 @@ def test_damaged_record(server, connect, db, field):
     db = connect()
     db.execute("DELETE FROM items WHERE id % 2 = 0")
     for operation in (verify, search_everything, lambda db: db.execute("VACUUM items")):
+        with reports_damage(rf"block {block}\b"):
+            operation(db)
+    db.execute("REINDEX INDEX ann")
+    assert_sound(db, POINTS)
+
+
+def test_damaged_row_table(server, connect, db):
+    indexed_table(db, POINTS)
+    with index_pages(server, db) as pages:
+        kinds = pages[:, KIND_OFFSET:BODY_OFFSET].copy().view("<u4").ravel()
+        block = np.flatnonzero(kinds == ROW_TABLE_KIND)[-1]
+        overwrite(pages[block], KEY_COUNT_OFFSET, b"\xff\xff")
+
+    db = connect()
+    db.execute("DELETE FROM items WHERE id % 2 = 0")
+    for operation in (
+        verify,
+        search_everything,
+        lambda db: db.execute("VACUUM items"),
+        lambda db: copy_rows(db, POINTS[:100] + 0.01, first_id=len(POINTS)),
+    ):
         with reports_damage(rf"block {block}\b"):
             operation(db)
     db.execute("REINDEX INDEX ann")

@@ -1,8 +1,9 @@
-"""Every release reads, searches and changes the index files of format version 1."""
+"""Every release reads, searches and changes the index files of every format."""
 
 import json
 
 import numpy as np
+import pytest
 
 from exact import assert_good_answers
 from format_fixture import FOLDER, INDEXES, install_files
@@ -17,12 +18,13 @@ def assert_indexes_sound(db, points):
         assert_good_answers(db, queries_near(points), metric=metric)
 
 
-def test_format_1(new_server):
+@pytest.mark.parametrize("version", [1, 2])
+def test_saved_format(new_server, version):
     server = new_server(initdb_options=["--data-checksums"])
-    install_files(server, FOLDER / "format-1.tar.xz")
+    install_files(server, FOLDER / f"format-{version}.tar.xz")
     with server.connect() as db:
         saved = stats(db, "by_l2")
-        assert saved["format_version"] == 1
+        assert saved["format_version"] == version
         assert saved["product_quantized"]
         assert saved["tombstones"] and saved["free_slots"] and saved["rows_outside_graph"]
         assert stats(db, "by_cosine")["update_combining"]
@@ -34,4 +36,9 @@ def test_format_1(new_server):
         copy_rows(db, queries_near(points, 300, seed=2), first_id=10_000)
         db.execute("DELETE FROM items WHERE id % 7 = 0")
         db.execute("VACUUM items")
+        assert_indexes_sound(db, points)
+        assert all(stats(db, index)["format_version"] == version for index in INDEXES)
+
+        db.execute("REINDEX TABLE CONCURRENTLY items")
+        assert all(stats(db, index)["format_version"] == 2 for index in INDEXES)
         assert_indexes_sound(db, points)

@@ -4,7 +4,7 @@ import psycopg
 import pytest
 
 from exact import assert_sound
-from servers import limit_backend
+from servers import limit_backend, relation_file
 from tables import copy_rows, create_index, create_table, indexed_table, scalar, stats
 from vectors import clusters, shuffled
 from workload import Workload, workload_table
@@ -36,6 +36,26 @@ def test_kill_under_load(new_server, crashes):
     with server.connect() as db:
         db.execute("VACUUM (INDEX_CLEANUP on) items")
         assert stats(db)["rows"] == len(points)
+        assert_sound(db, points)
+
+
+def test_slots_of_a_purged_index_are_found_again_without_the_free_space_map(new_server):
+    server = new_server()
+    points = shuffled(clusters(6000))
+    with server.connect() as db:
+        indexed_table(db, points)
+        built_bytes = scalar(db, "SELECT pg_relation_size('ann')")
+        db.execute("DELETE FROM items WHERE id >= 100")
+        db.execute("VACUUM items")
+        path = relation_file(server, db, "ann")
+    server.stop()
+    path.with_name(path.name + "_fsm").unlink()  # as on a promoted standby
+    server.start()
+    with server.connect() as db:
+        db.execute("DELETE FROM items WHERE id = 0")
+        db.execute("VACUUM (INDEX_CLEANUP on) items")
+        copy_rows(db, points[100:4000], first_id=100)
+        assert scalar(db, "SELECT pg_relation_size('ann')") <= 1.02 * built_bytes
         assert_sound(db, points)
 
 

@@ -67,6 +67,13 @@ def test_standby_answers_while_it_replays(primary, standby):
         writer.execute("REINDEX INDEX CONCURRENTLY ann")
         assert_same_and_sound(writer, reader)
 
+        # This adds a centre, splits leaves of the row table, and then empties leaves and regions.
+        copy_rows(writer, POINTS + 1000, first_id=10**8)
+        assert_same_and_sound(writer, reader)
+        writer.execute("DELETE FROM items WHERE id >= 10^8")
+        writer.execute("VACUUM items")
+        assert_same_and_sound(writer, reader)
+
         writer.execute("TRUNCATE items")
         copy_rows(writer, POINTS[:300])
         assert_same_and_sound(writer, reader)

@@ -1,0 +1,62 @@
+#include "update/centre_upkeep.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "base/random.h"
+#include "quantize/centre_finder.h"
+
+namespace pgdisk {
+namespace {
+
+constexpr uint64_t kRowsPerCheck = 32;
+constexpr size_t kSampleSize = 16;
+// A quarter of the sample, since rows of a new kind may be filling gaps between old ones.
+constexpr size_t kLeastMembers = 4;
+
+// Rows that lie together in the table were mostly written together.
+std::vector<Id> nodes_before(Index& index, CoreRow row) {
+  std::vector<Id> ids;
+  index.row_table()->read(row, 0, [&](RowPage leaf, uint32_t) {
+    for (size_t i = leaf.find(row); i-- > 0 && ids.size() < kSampleSize;) {
+      const RowEntry entry = leaf.entry(leaf.key(i));
+      if (entry.id != kNoId && entry.code != nullptr && std::ranges::count(ids, entry.id) == 0) {
+        ids.push_back(entry.id);
+      }
+    }
+  });
+  std::erase_if(ids, [&](Id id) { return !index.store().is_in_file(id); });
+  return ids;
+}
+
+}  // namespace
+
+void consider_new_centre(Index& index, CoreRow row, const float* point) {
+  if (index.row_table() == nullptr) return;
+  // The first centre is only the first row, so the next ones are all checked.
+  const bool is_young = index.meta().live_records < kRowsPerCheck;
+  if (!is_young && Random(row).below(kRowsPerCheck) != 0) return;
+
+  const std::vector<Id> ids = nodes_before(index, row);
+  if (ids.size() < kLeastMembers) return;
+  const Codec& codec = index.codec();
+  std::vector<float> sample;
+  index.store().prefetch(ids);
+  for (const Id id : ids) {
+    const LockedRecord node = index.store().read(id);
+    if (!node->is_live_node()) continue;
+    sample.resize(sample.size() + codec.dims());
+    codec.decode(node.record, &sample[sample.size() - codec.dims()]);
+  }
+  const std::vector<float> centre =
+      CentreFinder(codec.centres(), sample, codec.dims()).find_near(point, kLeastMembers);
+  if (centre.empty()) return;
+
+  // Another insert may have added a centre for the same rows.
+  const size_t known = codec.centres().size();
+  const WriterLock lock(index.pages(), CORE_WRITERS_EXCLUSIVE);
+  index.refresh();
+  if (codec.centres().size() == known) index.add_centre(centre.data());
+}
+
+}  // namespace pgdisk
