@@ -51,8 +51,7 @@ def live_a_little(db):
     create_indexes(db)
     copy_rows(db, points[1100:], first_id=1100)
     db.execute("INSERT INTO items (id) SELECT generate_series(1200, 1204)")
-    db.execute(f"INSERT INTO items SELECT id + 2000, tag, v + '{[0.25] * DIMENSIONS}' FROM items")
-    db.execute(f"INSERT INTO items SELECT id + 4000, tag, v + '{[0.5] * DIMENSIONS}' FROM items")
+    db.execute("INSERT INTO items (id) SELECT generate_series(2000, 62000)")
     for deleted in ("id % 20 = 3 OR id >= 2000", "id % 200 = 5"):
         db.execute(f"DELETE FROM items WHERE {deleted}")
         db.execute("VACUUM (FREEZE, INDEX_CLEANUP on) items")
