@@ -17,8 +17,8 @@ struct NewEdge {
 
 // How much a new edge matters to its target.
 enum class Need : uint8_t {
-  kOptional,  // the node takes it if it improves the node's list
-  kStrong,    // the node takes it if any other edge can be spared
+  kOptional,  // a full node takes it if it improves the list
+  kStrong,    // a full node takes it if any other edge can be spared
   kAbsolute,
 };
 
@@ -32,25 +32,26 @@ class DeltaPruner {
     Id evicted;  // or kNoId
   };
 
-  DeltaPruner(const Shape& shape, float alpha);
+  DeltaPruner(const Shape& shape, float alpha) : alpha_(alpha), cosines_(shape.max_degree) {}
 
   // Never evicts the edge to the node's successor, nor, short of absolute need, one of the last
   // that are known to lead to their target.
   Outcome offer(const Codec& codec, MutableRecord node, const NewEdge& edge, Need need,
                 KnownEdges known_edges);
 
- private:
-  static constexpr size_t kRefused = SIZE_MAX;
+  // For a node that has room: whether RobustPrune would leave the edge out.
+  bool is_redundant(const Codec& codec, Record node, Offset edge);
 
-  bool mark_spare_edges(Record node, Need need, KnownEdges known_edges);
-  size_t choose_victim(const Codec& codec, Record node, const NewEdge& edge, Need need);
-  size_t most_occluded(const Codec& codec, Record node);
+ private:
+  struct Occlusion {
+    float own;  // by the node's shorter edges; 0 for one of its very nearest neighbours
+    bool occludes_other;
+  };
+
+  Occlusion occlusion_of(const Codec& codec, Record node, Offset edge);
 
   float alpha_;
-  std::vector<uint8_t> is_spare_;
   std::vector<float> cosines_;
-  simd::Aligned<float> decoded_;
-  Offsets directions_;
 };
 
 }  // namespace pgdisk

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 
+#include "base/random.h"
 #include "graph/hubs.h"
 
 namespace pgdisk {
@@ -12,6 +14,7 @@ namespace {
 // Even in memory, one record can be on its way to the CPU's cache while another is expanded.
 constexpr size_t kWarmWidth = 2;
 constexpr size_t kEntryPointsQueued = 8;
+constexpr size_t kRandomEntryPoints = 4;
 constexpr size_t kDescentsAtOnce = 8;
 constexpr float kDescentsPerSquaredRemoteness = 10;
 constexpr size_t kMostDescents = 128;
@@ -31,7 +34,7 @@ void BeamSearch::start(const Settings& settings) {
   descents_.clear();
 
   rank_entry_points(kEntryPointsQueued);
-  for (const Ranked entry : entries_) frontier_.add(entry);
+  for (const Ranked entry : entries_) frontier_.suggest(entry);
   if (scorer_.favors_long_vectors()) {
     // These have no other parent to give a second estimate.
     constexpr float kMargin = 3;
@@ -54,9 +57,18 @@ EdgeEstimates BeamSearch::estimate_edges(Record record, float caution) {
 // Leaves the best `count` in entries_.
 void BeamSearch::rank_entry_points(size_t count) {
   entries_.assign(count, Ranked(INT64_MAX));
+  random_entries_.clear();
+  size_t hubs = 0;
   for_each_hub(store_, [&](Record hub) {
-    scorer_.score(hub);
+    Random random(std::bit_cast<uint32_t>(scorer_.score(hub).value));
     const EdgeEstimates edges = estimate_edges(hub, 0);
+    if (edges.targets.empty()) return;
+    const Ranked any = edges.ranked(random.below(edges.targets.size()));
+    if (++hubs <= kRandomEntryPoints) {
+      random_entries_.push_back(any);
+    } else if (const size_t place = random.below(hubs); place < kRandomEntryPoints) {
+      random_entries_[place] = any;
+    }
     for (size_t i = 0; i < edges.targets.size(); ++i) {
       if (edges.ranked(i) < entries_.back()) insert_sorted(entries_, edges.ranked(i));
     }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "base/function_ref.h"
@@ -42,6 +43,9 @@ class BeamSearch {
   bool look_elsewhere();
   const NearestNodes& nearest() const { return nearest_; }
 
+  // A few, whatever their estimates. They differ from point to point.
+  std::span<const Ranked> random_entry_points() const { return random_entries_; }
+
   // For a record that no edge leads to. `from` is the record that names it.
   void queue(Ranked candidate, Id from);
 
@@ -79,6 +83,7 @@ class BeamSearch {
   NearestNodes nearest_;
   Descents descents_;
   std::vector<Ranked> entries_;
+  std::vector<Ranked> random_entries_;
   std::vector<Read> beam_;  // oldest first
   size_t hits_in_a_row_ = 0;
   size_t width_ = 1;

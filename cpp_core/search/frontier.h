@@ -28,6 +28,8 @@ class Frontier {
   void add_estimates(const EdgeEstimates& edges);
   // For a rank that no estimate may change.
   void add(Ranked candidate);
+  // For a rough rank, which the first estimate from an edge replaces.
+  void suggest(Ranked candidate) { queue_.push(candidate); }
 
   // Claims the best candidate, if it ranks below `bound`.
   std::optional<Id> claim_best(float bound);

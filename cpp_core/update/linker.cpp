@@ -9,6 +9,8 @@ namespace {
 constexpr size_t kHopsPerPoolEntry = 8;
 constexpr size_t kSearchBytes = size_t{8} << 20;
 constexpr float kMargin = 0.5F;  // see Frontier
+// A node this many times farther than a search's whole pool is taken to be in another cluster.
+constexpr float kClusterGap = 2.5F;
 constexpr size_t kWantedEdges = 8;
 
 }  // namespace
@@ -60,6 +62,16 @@ Id Linker::search(Record node, const float* point, size_t beam_width) {
     if (!is_hard || pool_size >= build_pool) break;
     pool_.reset(pool_size *= 2);
     for (const Ranked candidate : by_distance_) pool_.offer(candidate.value());
+  }
+
+  // Edges to distant nodes are what joins separate clusters, and a search that starts nearby passes
+  // none. Entry points stand in for them, since their pages are in memory.
+  const float least_far = kClusterGap * kClusterGap * pool_.bound();
+  for (const Ranked entry : search_.random_entry_points()) {
+    if (twin != kNoId || entry.value() < least_far || !search_.frontier().claim(entry.tag()))
+      continue;
+    const LockedRecord far = index_.store().read(entry.tag());
+    if (far->is_live_node()) visit(far.record, scorer_.score(far.record));
   }
   std::ranges::sort(by_distance_);
   return twin;

@@ -14,7 +14,7 @@ constexpr size_t kLeastChoicesPerTombstone = 3;
 // explore them all would take time by the square of the degree.
 constexpr size_t kMostLostEdgesExplored = 8;
 // For new rows, or old nodes would gather ever more of the edges.
-constexpr size_t kPlacesLeftOpen = 2;
+constexpr size_t kPlacesLeftOpen = 1;
 // Bounds the work for a node that is nearly alone among tombstones.
 constexpr size_t kMostTombstonesExplored = 512;
 
@@ -28,6 +28,7 @@ Repair::Repair(Index& index, const DeadSet& dead)
     : index_(index),
       dead_(dead),
       scorer_(index.shape()),
+      delta_pruner_(index.shape(), index.meta().alpha),
       plans_(index.shape().slots_per_page(), RecordBuffer(index.shape())),
       point_(index.shape().dims),
       offset_(index.shape().dims) {}
@@ -103,13 +104,15 @@ void Repair::plan_edges(MutableRecord node, std::vector<Ranked>& lost) {
   find_substitutes(node, lost);
   std::vector<Id> first_choices;
   for (size_t i = 0; i < std::min(lost.size(), substitutes_.size()); ++i) {
-    first_choices.push_back(substitutes_[i].target.tag());
+    first_choices.push_back(substitutes_[i].tag());
     store.touch(first_choices.back());
   }
   store.prefetch(first_choices);
-  for (const Substitute& substitute : substitutes_) {
+  for (const Ranked substitute : substitutes_) {
     if (node.degree() + kPlacesLeftOpen >= index_.shape().max_degree) break;
-    if (measure(substitute.target.tag(), &edge)) add_edge(node, edge);
+    if (measure(substitute.tag(), &edge) && !delta_pruner_.is_redundant(codec, node, edge.offset)) {
+      add_edge(node, edge);
+    }
   }
 }
 
@@ -119,8 +122,8 @@ void Repair::add_edge(MutableRecord node, const NewEdge& edge) {
   index_.codec().set_edge(node, node.degree(), edge.target, edge.offset, edge.target_squared_norm);
 }
 
-// As in IP-DiskANN, each lost edge is replaced from its tombstone's own neighbours, so that the
-// node still leads that way.
+// As in IP-DiskANN, lost edges are replaced from their tombstones' own neighbours. Leaves the
+// nearest of those in substitutes_, nearest first.
 void Repair::find_substitutes(Record node, std::span<const Ranked> lost) {
   seen_.clear();
   seen_.insert(node.id());
@@ -176,8 +179,8 @@ void Repair::explore(Id tombstone, size_t choices) {
   std::erase_if(ranked_, [&](Ranked edge) { return seen_.contains(edge.tag()); });
   const std::span best = std::span(ranked_).first(std::min(choices, ranked_.size()));
   std::ranges::partial_sort(ranked_, ranked_.begin() + std::ssize(best));
-  for (uint32_t choice = 0; choice < best.size(); ++choice) {
-    if (seen_.insert(best[choice].tag())) substitutes_.push_back({choice, best[choice]});
+  for (const Ranked edge : best) {
+    if (seen_.insert(edge.tag())) substitutes_.push_back(edge);
   }
 }
 

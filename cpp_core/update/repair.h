@@ -19,13 +19,6 @@ class Repair {
   void mend(const Sweep& sweep, FunctionRef<void(Record)> use);
 
  private:
-  struct Substitute {
-    uint32_t choice;  // 0 for a tombstone's neighbour nearest the node, 1 for its next, and so on
-    Ranked target;
-
-    auto operator<=>(const Substitute&) const = default;
-  };
-
   bool plan(MutableRecord record);
   void plan_edges(MutableRecord node, std::vector<Ranked>& lost);
   void add_edge(MutableRecord node, const NewEdge& edge);
@@ -36,11 +29,12 @@ class Repair {
   Index& index_;
   const DeadSet& dead_;
   Scorer scorer_;
+  DeltaPruner delta_pruner_;
   std::vector<RecordBuffer> plans_;  // one for each record of a sweep's run
 
   simd::Aligned<float> point_;
   IdTable seen_;
-  std::vector<Substitute> substitutes_;
+  std::vector<Ranked> substitutes_;
   std::vector<Ranked> further_;  // tombstones beyond the node's own neighbours
   std::vector<Ranked> ranked_;
   Offsets offset_;
