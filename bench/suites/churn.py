@@ -8,6 +8,7 @@ from bench.loading import copy_rows
 from bench.recall import Probe
 from bench.results import cost, gain
 from bench.suites.vacuum import timed_vacuum
+from bench.table import Table
 from bench.trial import Trial
 from bench.truth import Truth
 
@@ -16,43 +17,51 @@ SHARE = 0.05
 ROUNDS_PER_PROBE = 10
 
 
-def run(trial: Trial) -> None:
-    dataset, random = trial.dataset, np.random.default_rng(0)
-    live, absent = np.array_split(random.permutation(len(dataset.rows)), 2)
-    batch = int(SHARE * len(live))
+class Churn:
+    """Cuts a scratch table down to a random half of its rows, and builds the index on those."""
 
-    def probe() -> Probe:
-        return Probe(Truth(dataset, count=len(dataset.queries), among=live))
-
-    with trial.loaded().scratch_copy() as table, table.connect() as connection:
-        connection.execute("DELETE FROM items WHERE id = ANY(%s)", [absent.tolist()])
-        connection.execute("VACUUM (FULL, ANALYZE) items")
+    def __init__(self, trial: Trial, table: Table) -> None:
+        self.trial, self.table, self.random = trial, table, np.random.default_rng(0)
+        self.live, self.absent = np.array_split(self.random.permutation(len(trial.dataset.rows)), 2)
+        with table.connect() as connection:
+            connection.execute("DELETE FROM items WHERE id = ANY(%s)", [self.absent.tolist()])
+            connection.execute("VACUUM (FULL, ANALYZE) items")
         table.build()
         table.warm()
-        tuned, first_bytes = probe().tune(table), table.index_bytes()
-        recalls = {0: probe().recall(table, tuned)}
+
+    def probe(self) -> Probe:
+        dataset = self.trial.dataset
+        return Probe(Truth(dataset, count=len(dataset.queries), among=self.live))
+
+    def run_round(self) -> None:
+        dataset, live, absent = self.trial.dataset, self.live, self.absent
+        batch = int(SHARE * len(live))
+        leaving, coming = (self.random.choice(len(ids), batch, False) for ids in (live, absent))
+        live[leaving], absent[coming] = absent[coming], live[leaving]
+        new = live[leaving]
+        with self.table.connect() as connection:
+            connection.execute("DELETE FROM items WHERE id = ANY(%s)", [absent[coming].tolist()])
+            copy_rows(connection, "items", dataset.type, dataset.rows[new], {"id": new})
+        timed_vacuum(self.table, self.trial.peer_seconds)
+
+
+def run(trial: Trial) -> None:
+    with trial.loaded().scratch_copy() as table:
+        churn = Churn(trial, table)
+        tuned, first_bytes = churn.probe().tune(table), table.index_bytes()
+        recalls = {0: churn.probe().recall(table, tuned)}
 
         deadline, rounds = time.monotonic() + trial.peer_seconds, 0
         while rounds < ROUNDS and (not trial.engine.is_peer or time.monotonic() < deadline):
-            leaving, coming = (random.choice(len(ids), batch, False) for ids in (live, absent))
-            live[leaving], absent[coming] = absent[coming], live[leaving]
-            connection.execute("DELETE FROM items WHERE id = ANY(%s)", [absent[coming].tolist()])
-            copy_rows(
-                connection,
-                "items",
-                dataset.type,
-                dataset.rows[live[leaving]],
-                {"id": live[leaving]},
-            )
-            timed_vacuum(table, trial.peer_seconds)
+            churn.run_round()
             rounds += 1
             if rounds % ROUNDS_PER_PROBE == 0:
-                recalls[rounds] = probe().recall(table, tuned)
+                recalls[rounds] = churn.probe().recall(table, tuned)
         if rounds not in recalls:
-            recalls[rounds] = probe().recall(table, tuned)
+            recalls[rounds] = churn.probe().recall(table, tuned)
 
         trial.plot(list(recalls.items()))
-        trial.record(gain(f"Rounds finished on {len(live):,} rows", at_least=ROUNDS), rounds)
+        trial.record(gain(f"Rounds finished on {len(churn.live):,} rows", at_least=ROUNDS), rounds)
         trial.record(
             cost("Recall lost at fixed settings", at_most=0.01), recalls[0] - recalls[rounds]
         )

@@ -16,6 +16,6 @@ def run(trial: Trial) -> None:
         reads = reads_per_query(table)
         trial.record(cost("Reads per query at recall 0.95"), reads)
         growth = reads and built_reads and reads / built_reads
-        trial.record(cost("Reads over a built index's", at_most=1.25), growth)
+        trial.record(cost("Reads over a built index's", at_most=1.1), growth)
         recall = Probe(Truth(trial.dataset)).recall(table)
         trial.record(gain("Recall with no tuning", at_least=0.95), recall)
