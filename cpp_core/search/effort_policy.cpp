@@ -56,7 +56,7 @@ EffortPolicy::EffortPolicy(const CoreQuery& query, const Metapage& meta)
       expected_rows_(query.expected_rows),
       allowed_hops_(query.most_hops == 0 ? UINT64_MAX : query.most_hops),
       fixed_pool_(query.pool),
-      is_strict_(query.order == CORE_ORDER_STRICT) {}
+      order_(query.order) {}
 
 size_t EffortPolicy::pool_size(Batch batch) const {
   const auto [settled, count] = batch;
@@ -64,7 +64,9 @@ size_t EffortPolicy::pool_size(Batch batch) const {
   const float depth = std::max(relative_depth(batch), 1.0F);
   const float look_ahead = effort_ * kUsualRowCount * std::pow(depth, kLookAheadExponent);
   const size_t pool = count + static_cast<size_t>(look_ahead);
-  return is_strict_ ? 2 * pool + settled / 2 : pool;
+  if (order_ == CORE_ORDER_STRICT) return 2 * pool + settled / 2;
+  // These may be read by keyset, and a row that its own page misses is in no later one.
+  return order_ == CORE_ORDER_SORTED ? pool + settled / 2 : pool;
 }
 
 float EffortPolicy::margin(Batch batch) const {

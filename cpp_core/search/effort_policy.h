@@ -46,7 +46,7 @@ class EffortPolicy {
   uint64_t expected_rows_ = 0;
   uint64_t allowed_hops_ = 0;
   size_t fixed_pool_ = 0;
-  bool is_strict_ = false;
+  CoreOrder order_ = CORE_ORDER_RELAXED;
 
   float effort_ = 1;
 };
