@@ -96,8 +96,10 @@ add_distinct(Steps *steps)
 static void
 project(Steps *steps, PathTarget *target)
 {
-	if (!equal(steps->path->pathtarget->exprs, target->exprs))
-		steps->path = (Path *) create_projection_path(steps->root, steps->rel, steps->path, target);
+	Path *input = steps->path;
+
+	if (!equal(input->pathtarget->exprs, target->exprs))
+		steps->path = (Path *) create_projection_path(steps->root, input->parent, input, target);
 }
 
 /* The server leaves volatile, expensive and set-returning columns until the rows are sorted. */
