@@ -111,6 +111,14 @@ set_join_pathlist_callback(PlannerInfo *root, RelOptInfo *join, RelOptInfo *oute
 }
 
 static void
+explain_obstacle(const char *obstacle)
+{
+	if (obstacle != NULL && diskann_explain_unused_index)
+		ereport(NOTICE, errmsg("no diskann search serves this query's order by distance"),
+				errdetail("%s", obstacle));
+}
+
+static void
 create_upper_paths_callback(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input_rel,
 							RelOptInfo *output_rel, void *extra)
 {
@@ -124,11 +132,10 @@ create_upper_paths_callback(PlannerInfo *root, UpperRelationKind stage, RelOptIn
 	search = diskann_search_of(root);
 	if (possible_search(root) != NULL && diskann_choose_search(root, search, output_rel, extra))
 		return;
-	if (search != NULL && search->obstacle != NULL && diskann_explain_unused_index)
-		ereport(NOTICE, errmsg("no diskann search serves this query's order by distance"),
-				errdetail("%s", search->obstacle));
+	if (search != NULL)
+		explain_obstacle(search->obstacle);
 	if (root->parse->limitCount != NULL)
-		diskann_plan_outer_limit(root, output_rel, extra);
+		explain_obstacle(diskann_plan_outer_limit(root, output_rel, extra));
 }
 
 void

@@ -51,15 +51,24 @@ add_formulas(Plan *holder, List *formulas)
 	return steps;
 }
 
-/* The table's scan was planned only for the sake of its bitmap. */
+/* The part of the plan that gives the filter's rows. */
 static Plan *
 filter_plan(const DiskannFilterPath *filter, Plan *plan)
 {
-	if (filter->options.source == DISKANN_FROM_ROWS)
+	Plan *input = outerPlan(plan);
+
+	if (filter->options.source != DISKANN_FROM_ROWS)
+	{
+		while (!IsA(plan, BitmapHeapScan))
+			plan = outerPlan(plan);
+		return outerPlan(plan);
+	}
+
+	/* A one-time filter's Result gets no ctid from its scan. The search has the same Result. */
+	if (!IsA(plan, Result) || !IsA(input, SeqScan))
 		return plan;
-	while (!IsA(plan, BitmapHeapScan))
-		plan = outerPlan(plan);
-	return outerPlan(plan);
+	input->targetlist = plan->targetlist;
+	return input;
 }
 
 static List *

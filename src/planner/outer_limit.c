@@ -74,7 +74,7 @@ hold_back(PlannerInfo *root, LimitPath *limit, Cost cost)
 	return diskann_create_node_path(root, search, &limit->path, NULL, limit->path.rows, cost);
 }
 
-void
+const char *
 diskann_plan_outer_limit(PlannerInfo *root, RelOptInfo *final_rel,
 						 const FinalPathExtraData *estimates)
 {
@@ -84,7 +84,7 @@ diskann_plan_outer_limit(PlannerInfo *root, RelOptInfo *final_rel,
 	ListCell *cell;
 
 	if (!has_streams(root))
-		return;
+		return NULL;
 	foreach(cell, final_rel->pathlist)
 	{
 		LimitPath *limit = lfirst_node(LimitPath, cell);
@@ -110,4 +110,7 @@ diskann_plan_outer_limit(PlannerInfo *root, RelOptInfo *final_rel,
 	}
 	final_rel->pathlist =
 		list_make1(best_streams ? hold_back(root, (LimitPath *) best, best_cost) : best);
+	return best_streams ? NULL
+						: "The subquery has no LIMIT. The outer query needs all of its rows, or "
+						  "another plan was estimated to be faster.";
 }

@@ -189,7 +189,7 @@ is_plain_table(const PlannerInfo *root, const RelOptInfo *table)
 }
 
 static bool
-take_vector_source(PlannerInfo *root, DiskannSearch *search, const RelOptInfo *table, Relids relids)
+take_vector_source(PlannerInfo *root, DiskannSearch *search, RelOptInfo *table, Relids relids)
 {
 	int source;
 
@@ -202,6 +202,9 @@ take_vector_source(PlannerInfo *root, DiskannSearch *search, const RelOptInfo *t
 		return false;
 	}
 	search->vector_source = root->simple_rel_array[source];
+
+	/* The table keeps this, so it must not first be made in memory that GEQO will free. */
+	get_baserel_parampathinfo(root, table, relids);
 	return true;
 }
 

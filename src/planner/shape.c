@@ -50,6 +50,37 @@ recognize_order(DiskannSearch *search, PlannerInfo *root)
 	return diskann_take_reader(search, root);
 }
 
+/* An outer ORDER BY and LIMIT */
+
+typedef struct OuterOrder
+{
+	PlannerInfo *root;
+	DiskannSortKey key;
+	Expr *column; /* of the subquery, that the key is a formula of */
+} OuterOrder;
+
+/* False unless the outer query does nothing with the subquery's rows but sort and limit them. */
+static bool
+read_outer_order(PlannerInfo *root, OuterOrder *order)
+{
+	PlannerInfo *outer = diskann_limited_outer_query(root);
+	const TargetEntry *column;
+	int subquery;
+
+	if (outer == NULL || root->parse->limitCount != NULL || root->parse->hasTargetSRFs ||
+		outer->parse->hasTargetSRFs || outer->parse->distinctClause != NIL ||
+		!bms_get_singleton_member(outer->all_baserels, &subquery) ||
+		planner_rt_fetch(subquery, outer)->inh ||
+		find_base_rel(outer, subquery)->baserestrictinfo != NIL ||
+		!diskann_read_first_key(outer, outer->parse->sortClause, NIL, &order->key) ||
+		!IsA(order->key.value, Var))
+		return false;
+	column = get_tle_by_resno(root->parse->targetList, ((Var *) order->key.value)->varattno);
+	order->root = outer;
+	order->column = column != NULL ? column->expr : NULL;
+	return column != NULL;
+}
+
 /* Windows in order of distance */
 
 static bool
@@ -70,45 +101,91 @@ looks_only_back(const WindowFunc *function, const WindowClause *window)
 		   (window->frameOptions & FRAMEOPTION_END_CURRENT_ROW) != 0;
 }
 
-static const char *
-recognize_windows(DiskannSearch *search, PlannerInfo *root)
+/* Whether the key, which is a formula of `value`, never falls along a window. */
+static bool
+is_rising_rank(const DiskannSortKey *key, const Expr *value)
 {
-	Query *query = root->parse;
-	WindowFuncLists *functions =
-		find_window_functions((Node *) root->processed_tlist, list_length(query->windowClause));
-	DiskannSortKey first = {0};
-	DiskannSortKey key;
-	ListCell *cell;
-	const char *obstacle;
+	return is_rank(value) && key->formula.kinds == NIL && !key->is_descending;
+}
 
-	foreach(cell, query->windowClause)
+/* row_number() OVER () may count the rows in any order, and so in that of the ORDER BY. */
+static bool
+only_numbers_rows(const PlannerInfo *root, const WindowFuncLists *functions)
+{
+	ListCell *cell;
+
+	foreach(cell, root->parse->windowClause)
 	{
 		WindowClause *window = lfirst(cell);
 		ListCell *function;
 
 		foreach(function, functions->windowFuncs[window->winref])
 		{
+			if (window->partitionClause != NIL || window->orderClause != NIL ||
+				!is_rank(lfirst(function)))
+				return false;
+		}
+	}
+	return root->parse->distinctClause == NIL;
+}
+
+/* False unless every window has the same first key, and looks only back. */
+static bool
+read_window_key(DiskannSearch *search, PlannerInfo *root, const WindowFuncLists *functions,
+				DiskannSortKey *first)
+{
+	ListCell *cell;
+
+	first->clause = NULL;
+	foreach(cell, root->parse->windowClause)
+	{
+		WindowClause *window = lfirst(cell);
+		ListCell *function;
+		DiskannSortKey key;
+
+		foreach(function, functions->windowFuncs[window->winref])
+		{
 			if (window->partitionClause != NIL || !looks_only_back(lfirst(function), window) ||
 				!diskann_read_first_key(root, window->orderClause, NIL, &key) ||
-				(first.clause != NULL && !equal(first.clause, key.clause)))
-				return needs_every_row;
-			first = key;
+				(first->clause != NULL && !equal(first->clause, key.clause)))
+				return false;
+			*first = key;
 			search->options.with_ties |=
 				!is_rank(lfirst(function)) || list_length(window->orderClause) > 1;
 		}
 	}
-	if (first.clause == NULL || root->window_pathkeys == NIL || query->distinctClause != NIL)
-		return needs_every_row;
-	if ((obstacle = diskann_take_key(search, root, &first)) != NULL)
-		return obstacle;
+	return first->clause != NULL;
+}
 
-	/* A rank never falls along its window. */
+static const char *
+recognize_windows(DiskannSearch *search, PlannerInfo *root)
+{
+	Query *query = root->parse;
+	WindowFuncLists *functions =
+		find_window_functions((Node *) root->processed_tlist, list_length(query->windowClause));
+	DiskannSortKey key;
+	OuterOrder outer;
+	const char *obstacle;
+
+	if (only_numbers_rows(root, functions))
+		return recognize_order(search, root);
+	if (!read_window_key(search, root, functions, &key) || root->window_pathkeys == NIL ||
+		query->distinctClause != NIL)
+		return needs_every_row;
+	if ((obstacle = diskann_take_key(search, root, &key)) != NULL)
+		return obstacle;
+	search->node_keys = root->window_pathkeys;
+
+	if (read_outer_order(root, &outer) && is_rising_rank(&outer.key, outer.column))
+	{
+		diskann_take_limit(search, outer.root);
+		return NULL;
+	}
 	if (root->sort_pathkeys != NIL &&
 		linitial(root->sort_pathkeys) != linitial(root->window_pathkeys) &&
-		!(diskann_read_first_key(root, query->sortClause, NIL, &key) && is_rank(key.expression) &&
-		  !key.is_descending))
+		!(diskann_read_first_key(root, query->sortClause, NIL, &key) &&
+		  is_rising_rank(&key, key.value)))
 		return diskann_not_by_distance;
-	search->node_keys = root->window_pathkeys;
 	return diskann_take_reader(search, root);
 }
 
@@ -187,31 +264,20 @@ static const char *
 recognize_first_of_groups(DiskannSearch *search, PlannerInfo *root)
 {
 	Query *query = root->parse;
-	PlannerInfo *outer = diskann_limited_outer_query(root);
-	int subquery;
-	DiskannSortKey inner_key;
-	DiskannSortKey outer_key;
-	const TargetEntry *column;
+	DiskannSortKey key;
+	OuterOrder outer;
 	const char *obstacle;
 
-	if (outer == NULL || query->limitCount != NULL || query->hasTargetSRFs ||
-		outer->parse->distinctClause != NIL ||
-		!bms_get_singleton_member(outer->all_baserels, &subquery) ||
-		planner_rt_fetch(subquery, outer)->inh ||
-		find_base_rel(outer, subquery)->baserestrictinfo != NIL || root->distinct_pathkeys == NIL ||
-		!diskann_read_first_key(root, query->sortClause, query->distinctClause, &inner_key) ||
-		!diskann_read_first_key(outer, outer->parse->sortClause, NIL, &outer_key) ||
-		!IsA(outer_key.value, Var))
-		return needs_every_row;
-	column = get_tle_by_resno(query->targetList, ((Var *) outer_key.value)->varattno);
-	if (column == NULL || !equal(column->expr, inner_key.expression))
+	if (root->distinct_pathkeys == NIL || !read_outer_order(root, &outer) ||
+		!diskann_read_first_key(root, query->sortClause, query->distinctClause, &key) ||
+		!equal(outer.column, key.expression))
 		return needs_every_row;
 
-	if ((obstacle = diskann_take_key(search, root, &inner_key)) != NULL)
+	if ((obstacle = diskann_take_key(search, root, &key)) != NULL)
 		return obstacle;
 	search->node_keys =
-		make_pathkeys_for_sortclauses(root, list_make1(inner_key.clause), root->processed_tlist);
-	return take_groups(search, outer, &outer_key, &inner_key.formula,
+		make_pathkeys_for_sortclauses(root, list_make1(key.clause), root->processed_tlist);
+	return take_groups(search, outer.root, &outer.key, &key.formula,
 					   root->processed_distinctClause);
 }
 

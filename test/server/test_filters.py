@@ -44,6 +44,7 @@ FILTERS = {
     "and": {"where": "labels @> '{103}' AND tenant > (SELECT 40)"},
     "or": {"where": "labels @> '{3}' OR tenant = 9"},
     "no_index": {"where": "id % 600 = 1"},
+    "one_time": {"where": "id % 600 = 1 AND current_user IS NOT NULL"},
     "join": {"source": "items JOIN wanted USING (id)", "where": "wanted.id + 0 > 0"},
 }
 
@@ -60,8 +61,16 @@ def test_few_matching_rows_are_ranked_without_being_fetched(items, subtests, wor
             assert recall(items, [nearest(QUERIES[0], 5000, **search)], settings) == 1
             if work_mem == "4MB":
                 # A scan of the table costs so much that the graph gets a longer try.
-                most = 1000 if name in ("no_index", "join") else 150
+                most = 1000 if name in ("no_index", "one_time", "join") else 150
                 assert heap_rows_read(items, searches[0]) < most
+
+
+def test_pages_under_a_filter_repeat_nothing(items):
+    for where in ("tenant = 0", "tenant = (SELECT 7)", "labels @> '{103}'", "id % 20 = 1"):
+        for query in QUERIES:
+            search = nearest(query, where=where)
+            pages = [fetch(items, f"{search} OFFSET {10 * page}") for page in range(10)]
+            assert len({row_id for page in pages for row_id, _ in page}) == 100, where
 
 
 def test_a_generic_plan_suits_a_large_tenant_and_a_small_one(items):

@@ -156,6 +156,9 @@ BEST_FORTY = TOP_TEN.replace("10", "40")
 SHAPES = {
     "row_number": "SELECT id, row_number() OVER (ORDER BY {d}) r FROM items ORDER BY r LIMIT 10",
     "rank": "SELECT id, rank() OVER (ORDER BY 1 - {d} DESC) FROM items ORDER BY 2, 1 LIMIT 10",
+    "unordered_window": "SELECT id, row_number() OVER () FROM items ORDER BY {d} LIMIT 10",
+    "outer_rank": "WITH ranked AS (SELECT id, rank() OVER (ORDER BY {d}) AS r FROM items)"
+    " SELECT * FROM ranked ORDER BY r, id LIMIT 10",
     "running": "SELECT id, count(*) OVER w, lag(id) OVER w FROM items WINDOW w AS (ORDER BY {d})"
     " ORDER BY {d} LIMIT 10",
     "min": "SELECT id / 4, min({d}) FROM items GROUP BY 1 ORDER BY 2 LIMIT 10",
@@ -175,6 +178,11 @@ SHAPES = {
 @pytest.mark.parametrize("name", SHAPES)
 def test_ranks_groups_and_joined_vectors(items, name):
     assert_like_a_search(items, SHAPES[name], BEST_FORTY)
+
+
+def test_the_genetic_planner_joins_a_vector(items):
+    items.execute("SET LOCAL geqo_threshold = 2")
+    assert_like_a_search(items, SHAPES["unique_row"], BEST_FORTY)
 
 
 @pytest.mark.parametrize("name", ["max", "of_min", "min"])
@@ -200,6 +208,11 @@ LOOKALIKES = [
         "all of",
     ),
     ("SELECT id, rank() OVER (ORDER BY {d}) FROM items ORDER BY 2 DESC LIMIT 10", "monotone"),
+    (
+        "SELECT * FROM (SELECT id, rank() OVER (ORDER BY {d}) AS r FROM items) s"
+        " WHERE id % 2 = 0 ORDER BY r LIMIT 10",
+        "needs all of its rows",
+    ),
     ("SELECT id / 4, min({d}), count(*) FROM items GROUP BY 1 ORDER BY 2 LIMIT 10", "all of"),
     ("SELECT id / 4, max({d}) FROM items GROUP BY 1 ORDER BY 2 LIMIT 10", "nearer rows first"),
     ("SELECT id / 4, avg({d}) FROM items GROUP BY 1 ORDER BY 2 LIMIT 10", "all of the rows"),
