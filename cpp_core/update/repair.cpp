@@ -35,14 +35,14 @@ Repair::Repair(Index& index, const DeadSet& dead)
 
 // Planning reads other pages, so it works on a copy with nothing locked. If an insert changes the
 // record meanwhile, the plan is made again, so that no new edge or row is lost.
-void Repair::mend(const Sweep& sweep, FunctionRef<void(Record)> use) {
+void Repair::mend(const Sweep& sweep, WeakNodes& weak) {
   RecordStore& store = index_.store();
   std::vector<Id> planned;
   for (size_t i = 0; i < sweep.size(); ++i) {
     if (sweep[i].row_capacity() == 0) continue;
     const MutableRecord copy = plans_[i].assign(sweep[i]);
     if (plan(copy)) planned.push_back(sweep.id(i));
-    if (copy.is_live_node()) use(copy);
+    if (copy.is_live_node()) weak.count_edges(copy, lost_.size());
   }
 
   const auto apply = [&](MutableRecord stored, Record expected) {
@@ -75,17 +75,17 @@ bool Repair::plan(MutableRecord record) {
   if (relinked) next = skip_dead(index_.store(), record.id(), next, &RecordHeader::next);
   if (!record.is_live_node()) return relinked;
 
-  std::vector<Ranked> lost;  // by length
+  lost_.clear();
   for (size_t i = record.degree(); i-- > 0;) {
     if (!dead_.contains(record.target(i))) continue;
-    lost.emplace_back(record.length(i), record.target(i));
+    lost_.emplace_back(record.length(i), record.target(i));
     record.remove_edge(i);
   }
-  if (!lost.empty()) plan_edges(record, lost);
-  return relinked || !lost.empty();
+  if (!lost_.empty()) plan_edges(record);
+  return relinked || !lost_.empty();
 }
 
-void Repair::plan_edges(MutableRecord node, std::vector<Ranked>& lost) {
+void Repair::plan_edges(MutableRecord node) {
   const Codec& codec = index_.codec();
   RecordStore& store = index_.store();
   codec.decode(node, point_.data());
@@ -93,17 +93,17 @@ void Repair::plan_edges(MutableRecord node, std::vector<Ranked>& lost) {
   NewEdge edge{};
 
   Id& successor = node.header().successor;
-  if (std::ranges::count(lost, successor, &Ranked::tag) > 0) {
+  if (std::ranges::count(lost_, successor, &Ranked::tag) > 0) {
     const Id living = skip_dead(store, node.id(), successor, &RecordHeader::successor);
     if (living == kNoId || !measure(living, &edge)) store.fail(node.id(), "is off the ring");
     if (living != node.id()) add_edge(node, edge);
     successor = living;
   }
 
-  std::ranges::sort(lost);
-  find_substitutes(node, lost);
+  std::ranges::sort(lost_);
+  find_substitutes(node);
   std::vector<Id> first_choices;
-  for (size_t i = 0; i < std::min(lost.size(), substitutes_.size()); ++i) {
+  for (size_t i = 0; i < std::min(lost_.size(), substitutes_.size()); ++i) {
     first_choices.push_back(substitutes_[i].tag());
     store.touch(first_choices.back());
   }
@@ -124,14 +124,15 @@ void Repair::add_edge(MutableRecord node, const NewEdge& edge) {
 
 // As in IP-DiskANN, lost edges are replaced from their tombstones' own neighbours. Leaves the
 // nearest of those in substitutes_, nearest first.
-void Repair::find_substitutes(Record node, std::span<const Ranked> lost) {
+void Repair::find_substitutes(Record node) {
   seen_.clear();
   seen_.insert(node.id());
   for (size_t i = 0; i < node.degree(); ++i) seen_.insert(node.target(i));
-  std::vector<Id> tombstones(std::min<size_t>(lost.size(), kMostLostEdgesExplored));
+  std::vector<Id> tombstones(std::min<size_t>(lost_.size(), kMostLostEdgesExplored));
   for (size_t i = 0; i < tombstones.size(); ++i) {
     // From the nearest to the farthest, evenly.
-    tombstones[i] = lost[i * (lost.size() - 1) / std::max<size_t>(tombstones.size() - 1, 1)].tag();
+    tombstones[i] =
+        lost_[i * (lost_.size() - 1) / std::max<size_t>(tombstones.size() - 1, 1)].tag();
     seen_.insert(tombstones[i]);
     index_.store().touch(tombstones[i]);
   }
@@ -139,11 +140,11 @@ void Repair::find_substitutes(Record node, std::span<const Ranked> lost) {
   further_.clear();
   index_.store().prefetch(tombstones);
   const size_t choices =
-      std::max(kLeastChoicesPerTombstone, divide_up(lost.size(), tombstones.size()) + 1);
+      std::max(kLeastChoicesPerTombstone, divide_up(lost_.size(), tombstones.size()) + 1);
   for (const Id tombstone : tombstones) explore(tombstone, choices);
 
   size_t heap_size = 0;
-  for (size_t explored = 0; substitutes_.size() < lost.size() && !further_.empty() &&
+  for (size_t explored = 0; substitutes_.size() < lost_.size() && !further_.empty() &&
                             explored < kMostTombstonesExplored;) {
     while (heap_size < further_.size()) {
       std::push_heap(further_.begin(), further_.begin() + static_cast<ptrdiff_t>(++heap_size),

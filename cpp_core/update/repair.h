@@ -8,6 +8,7 @@
 #include "graph/scorer.h"
 #include "layout/index.h"
 #include "update/dead_set.h"
+#include "update/weak_nodes.h"
 
 namespace pgdisk {
 
@@ -15,14 +16,14 @@ class Repair {
  public:
   Repair(Index& index, const DeadSet& dead);
 
-  // Mends the sweep's current records, and shows each live node with the edges planned for it.
-  void mend(const Sweep& sweep, FunctionRef<void(Record)> use);
+  // Mends the sweep's current records, and counts the edges planned for them.
+  void mend(const Sweep& sweep, WeakNodes& weak);
 
  private:
   bool plan(MutableRecord record);
-  void plan_edges(MutableRecord node, std::vector<Ranked>& lost);
+  void plan_edges(MutableRecord node);
   void add_edge(MutableRecord node, const NewEdge& edge);
-  void find_substitutes(Record node, std::span<const Ranked> lost);
+  void find_substitutes(Record node);
   void explore(Id tombstone, size_t choices);
   bool measure(Id target, NewEdge* edge);
 
@@ -32,6 +33,7 @@ class Repair {
   DeltaPruner delta_pruner_;
   std::vector<RecordBuffer> plans_;  // one for each record of a sweep's run
 
+  std::vector<Ranked> lost_;  // the edges of the record last planned that led to dead ones
   simd::Aligned<float> point_;
   IdTable seen_;
   std::vector<Ranked> substitutes_;

@@ -102,7 +102,7 @@ CoreVacuumCounts consolidate(Index& index, size_t memory_bytes) {
   Census census;
   WeakNodes weak(std::min<size_t>(limit, std::max(memory_bytes / 4, kLeastIdsPerSweep)));
   for (Sweep sweep(store); sweep.next();) {
-    repair.mend(sweep, [&](Record node) { weak.count_edges(node); });
+    repair.mend(sweep, weak);
     census.add(store, sweep);
   }
   relink_weak_nodes(index, std::move(weak), limit);

@@ -23,37 +23,44 @@ class WeakNodes {
     std::ranges::fill(counts_, Count{});
   }
 
-  // Must see every live node of the index.
-  void count_edges(Record node) {
+  // Must see every live node of the index. `lost` is how many of its edges led to dead ones.
+  void count_edges(Record node, size_t lost = 0) {
     float total = 0;
     for (size_t i = 0; i < node.degree(); ++i) total += node.length(i);
-    // Edges among a few near-copies do not help a search to find the first of them.
-    const float least_length = total / static_cast<float>(kShortEdgeRatio * node.degree() + 1);
+    const float least_long = total / static_cast<float>(kShortEdgeRatio * node.degree() + 1);
     for (size_t i = 0; i < node.degree(); ++i) {
       Count* count = count_of(node.target(i));
-      if (count != nullptr && count->edges < kMostCounted && node.length(i) >= least_length) {
-        ++count->edges;
-      }
+      if (count == nullptr) continue;
+      if (count->edges < kMostCounted) ++count->edges;
+      if (count->long_edges < kMostCounted && node.length(i) >= least_long) ++count->long_edges;
     }
     if (Count* own = count_of(node.id())) {
-      own->is_node = true;
-      own->is_bare = 2 * node.degree() < node.shape().max_degree;
+      const size_t max_degree = node.shape().max_degree;
+      own->state = 3 * lost >= max_degree ? State::kLostManyEdges : State::kNode;
+      if (2 * node.degree() < max_degree) own->state = State::kHasFewEdges;
     }
   }
 
+  // `least_edges` is at most 7.
   bool is_weak(Id id, size_t least_edges) const {
     const Count count = counts_[id - first_];
-    return count.is_node && (count.is_bare || count.edges < least_edges);
+    // The last versions of an often updated row lead to one another, while the edges from outside
+    // led to the first versions, which are dead.
+    if (count.state == State::kLostManyEdges) return count.long_edges < least_edges;
+    return count.state == State::kHasFewEdges ||
+           (count.state == State::kNode && count.edges < least_edges);
   }
 
  private:
+  // An edge this much shorter than its node's mean leads to a near-duplicate.
   static constexpr size_t kShortEdgeRatio = 4;
-  static constexpr uint8_t kMostCounted = 63;
+  static constexpr uint8_t kMostCounted = 7;
 
+  enum class State : uint8_t { kNoNode, kNode, kLostManyEdges, kHasFewEdges };
   struct Count {
-    uint8_t edges : 6;
-    bool is_node : 1;
-    bool is_bare : 1;
+    uint8_t edges : 3;
+    uint8_t long_edges : 3;
+    State state : 2;
   };
 
   Count* count_of(Id id) { return id - first_ < counts_.size() ? &counts_[id - first_] : nullptr; }

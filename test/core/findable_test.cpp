@@ -158,6 +158,22 @@ TEST_CASE("rows that are updated often survive VACUUM", "[findable]") {
   }
 }
 
+TEST_CASE("updated rows survive a VACUUM that must keep their last versions", "[findable]") {
+  Generator generator(6);
+  const Source source = [](Generator& from) { return gaussian(from, 12); };
+  MemoryHost host = built(graph_only(CORE_METRIC_L2, 12), draw(source, generator, 1500));
+  std::vector<CoreRow> hot = nudge(host, generator, some_rows(host, generator, 12), 80);
+  for (CoreRow& row : hot) {
+    for (int version = 0; version < 10; ++version) {
+      row = host.insert(plus(gaussian(generator, 12, 0.001F), host.vector_of(row)));
+    }
+  }
+  host.vacuum();
+  for (const CoreRow row : hot) {
+    CHECK(host.search(host.vector_of(row), 1, {.pool = 10}) == std::vector{row});
+  }
+}
+
 TEST_CASE("a query between clusters looks into both", "[findable][slow]") {
   Generator generator(2);
   std::vector<Vector> points = clusters(generator, 8000, 48, 25);
