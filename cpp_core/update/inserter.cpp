@@ -119,6 +119,7 @@ bool Inserter::try_link(CoreRow row) {
         });
   }
   linker_.add_back_edges(created_);
+  linker_.revisit_old_nodes(created_);
   offer_as_longest();
   sample_new_node(row);
   return true;

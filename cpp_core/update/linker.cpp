@@ -1,6 +1,7 @@
 #include "update/linker.h"
 
 #include <algorithm>
+#include <array>
 
 namespace pgdisk {
 namespace {
@@ -11,6 +12,7 @@ constexpr size_t kSearchBytes = size_t{8} << 20;
 constexpr float kMargin = 0.5F;  // see Frontier
 // A node this many times farther than a search's whole pool is taken to be in another cluster.
 constexpr float kClusterGap = 2.5F;
+constexpr Id kGrowthPerVisit = 4;
 constexpr size_t kWantedEdges = 8;
 
 }  // namespace
@@ -28,6 +30,7 @@ Linker::Linker(Index& index)
       from_node_(index.shape().dims) {}
 
 Id Linker::search(Record node, const float* point, size_t beam_width) {
+  beam_width_ = beam_width;
   candidates_.clear();
   toward_node_.clear();
   by_distance_.clear();
@@ -199,6 +202,46 @@ void Linker::relink(Id id, size_t beam_width) {
     return changed;
   });
   add_back_edges(id);
+}
+
+// The nodes that were nearest an early one are far from it once the index has grown, and a search
+// for it no longer passes them. Later nodes make up for that only if they choose it. Ids tell age
+// well enough, so each node is looked at whenever the ids have grown fourfold.
+void Linker::revisit_old_nodes(Id newest) {
+  for (Id id = newest; id % kGrowthPerVisit == 0 && id > 0;) {
+    id /= kGrowthPerVisit;
+    if (is_left_behind(id, newest / 2)) relink(id, beam_width_);
+  }
+}
+
+// Whether young nodes have gathered around the node's neighbours, but not around itself.
+bool Linker::is_left_behind(Id id, Id first_young) {
+  RecordStore& store = index_.store();
+  const auto young_edges = [&](Record node) {
+    size_t count = 0;
+    for (size_t i = 0; i < node.degree(); ++i) count += node.target(i) >= first_young ? 1 : 0;
+    return count;
+  };
+  std::array<Ranked, 4> nearest;
+  nearest.fill(Ranked(INT64_MAX));
+  size_t own = 0;
+  {
+    const LockedRecord node = store.read(id);
+    if (!node->is_live_node() || node->degree() < nearest.size()) return false;
+    own = young_edges(node.record);
+    for (size_t i = 0; i < node->degree(); ++i) {
+      const Ranked edge(node->length(i), node->target(i));
+      if (edge < nearest.back()) insert_sorted(nearest, edge);
+    }
+  }
+  if (3 * own >= index_.shape().max_degree) return false;
+  size_t around = 0;
+  for (const Ranked edge : nearest) {
+    store.check_reference(edge.tag(), id);
+    around += young_edges(store.read(edge.tag()).record);
+  }
+  // The neighbours may be hubs, which take few new edges, so half as many each will do.
+  return around >= (own / 2 + 1) * nearest.size();
 }
 
 }  // namespace pgdisk

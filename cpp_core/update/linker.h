@@ -38,6 +38,8 @@ class Linker {
 
   // Gives a stored node the edges in both directions that it would get if it were new.
   void relink(Id id, size_t beam_width);
+  // To be called for each new node. Relinks some old ones that the index has outgrown.
+  void revisit_old_nodes(Id newest);
 
  private:
   struct Candidate {
@@ -47,6 +49,7 @@ class Linker {
   };
 
   void add_candidate(Record record, Id node);
+  bool is_left_behind(Id id, Id first_young);
   size_t candidate_for(Id id);
   void prune_candidates(size_t first);
   bool offer(MutableRecord record, const NewEdge& edge, Need need);
@@ -59,6 +62,7 @@ class Linker {
   Pruner pruner_;
   DeltaPruner delta_pruner_;
 
+  size_t beam_width_ = 1;   // of the last search
   float squared_norm_ = 0;  // the node's
   std::vector<Candidate> candidates_;
   Offsets toward_node_;              // from each candidate

@@ -147,6 +147,15 @@ TEST_CASE("every row is found, whatever the data and its history", "[findable][s
   CHECK(host.verify() == host.live_rows());
 }
 
+TEST_CASE("the first rows are still found once the table has grown", "[findable][slow]") {
+  Generator generator(7);
+  MemoryHost host =
+      grown(graph_only(CORE_METRIC_L2, 400), draw(weighted_words(400), generator, 12000));
+  std::vector<CoreRow> first_rows = host.live_rows();
+  first_rows.resize(300);
+  CHECK(count_lost(host, first_rows) <= 1);
+}
+
 TEST_CASE("rows that are updated often survive VACUUM", "[findable]") {
   Generator generator(1);
   const Source source = [](Generator& from) { return gaussian(from, 12); };
