@@ -1,4 +1,4 @@
-"""The worst cases at default settings, on a built, a grown and a churned index. Nothing is timed."""
+"""The worst cases at default settings, on a built, a grown and a churned index."""
 
 from statistics import fmean
 
