@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "types/core_costs.h"
 
@@ -12,6 +13,10 @@ namespace {
 constexpr size_t kWarmWindow = 8;
 constexpr size_t kColdWindow = 32;
 constexpr size_t kListRanks = 1024;
+
+// Sorting a row takes as long as ranking it some ten times, or as getting it from a filter twice.
+constexpr size_t kPassesPerSort = 8;
+constexpr size_t kFilterReadsPerSort = 2;
 
 float lowest_of(Interval interval) { return std::nextafter(to_bound(interval.low), -kInfinity); }
 
@@ -28,11 +33,19 @@ void CodeSource::start(const float* point, size_t memory_bytes) {
   point_ = point;
   searched_ = nullptr;
   is_filtered_ = is_aimed_ = false;
-  remaining_.reset(memory_bytes);
+  remaining_.reset(memory_bytes / 2);
+  set_memory(memory_bytes);
+  deferred_.clear();
+  if (deferred_.capacity() > most_deferred_) deferred_.shrink_to_fit();
   list_ranks_.clear();
   window_.clear();
   window_size_ = kWarmWindow;
   list_id_ = kNoId;
+}
+
+void CodeSource::set_memory(size_t memory_bytes) {
+  remaining_.set_memory(memory_bytes / 2);
+  most_deferred_ = memory_bytes / 2 / sizeof(Candidate);
 }
 
 double CodeSource::time() const {
@@ -118,12 +131,29 @@ float CodeSource::rank_without_code(const RowEntry& entry) {
 
 bool CodeSource::gather(Batch batch) {
   collector_.set_pool_size(batch.count);
-  remaining_.expect(is_filtered_ ? SIZE_MAX : batch.count);
-  while (!collector_.is_full() && (!window_.empty() || fill_window()) &&
-         !(window_.back().rank.value() > collector_.bound())) {
-    look_closer(window_.back());
+  if (is_filtered_) {
+    remaining_.expect(batch.count * kPassesPerSort, kFilterReadsPerSort);
+  } else {
+    remaining_.expect(batch.count, kPassesPerSort);
+  }
+  while (!collector_.is_full()) {
+    if (collect_deferred_row()) continue;
+    if (window_.empty() && !fill_window()) break;
+    if (window_.back().rank.value() > collector_.bound()) break;
+    look_closer(window_.back(), deferred_.size() < most_deferred_);
     window_.pop_back();
   }
+  return true;
+}
+
+// False if none lies within the bound.
+bool CodeSource::collect_deferred_row() {
+  if (deferred_.empty() || deferred_.front().rank.value() > collector_.bound()) return false;
+  if (deferred_.size() % kColdWindow == 0) index_.pages().yield();
+  std::ranges::pop_heap(deferred_, std::greater());
+  const Candidate best = deferred_.back();
+  deferred_.pop_back();
+  look_closer(best, false);
   return true;
 }
 
@@ -155,11 +185,17 @@ bool CodeSource::fill_window() {
 }
 
 // A row that is visible was in its record before the scan began, so a copy of a list serves.
-void CodeSource::look_closer(Candidate candidate) {
+void CodeSource::look_closer(Candidate candidate, bool may_defer) {
   const auto collect = [&](Record record, Interval interval) {
-    if (record.find_row(candidate.row) < record.row_capacity()) {
-      collector_.add(candidate.row, interval);
+    if (record.find_row(candidate.row) == record.row_capacity()) return;
+    const float lowest = lowest_of(interval);
+    if (!may_defer || !(lowest > collector_.bound()))
+      return collector_.add(candidate.row, interval);
+    if (deferred_.size() == deferred_.capacity()) {
+      deferred_.reserve(std::min(8 * deferred_.size() + 256, most_deferred_));
     }
+    deferred_.push_back({Ranked(lowest, record.id()), candidate.row});
+    std::ranges::push_heap(deferred_, std::greater());
   };
   const Id id = candidate.rank.tag();
   if (id == list_id_) return collect(list_.record(), list_interval_);
@@ -177,6 +213,7 @@ void CodeSource::look_closer(Candidate candidate) {
 
 void CodeSource::for_each_remaining_row(FunctionRef<void(CoreRow)> use) {
   for (const Candidate candidate : window_) use(candidate.row);
+  for (const Candidate candidate : deferred_) use(candidate.row);
   rank_remaining_rows([&](std::span<const Candidate> candidates) {
     index_.pages().yield();
     for (const Candidate candidate : candidates) {

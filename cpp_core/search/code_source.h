@@ -25,6 +25,8 @@ class CodeSource final : public CompleteSource {
   void start(const float* point, size_t memory_bytes);
   // It leaves out the records that `searched` has claimed by the time of a pass.
   void leave_out(const Frontier& searched) { searched_ = &searched; }
+  // Replaces the memory that start() gave.
+  void set_memory(size_t memory_bytes);
   // From here on it gives only the filter's rows.
   void keep_to_filter();
   bool is_filtered() const { return is_filtered_; }
@@ -50,7 +52,8 @@ class CodeSource final : public CompleteSource {
   void rank_leaf(std::span<const RowEntry> entries, uint32_t block);
   float rank_without_code(const RowEntry& entry);
   bool fill_window();
-  void look_closer(Candidate candidate);
+  void look_closer(Candidate candidate, bool may_defer);
+  bool collect_deferred_row();
 
   Index& index_;
   Collector& collector_;
@@ -72,6 +75,11 @@ class CodeSource final : public CompleteSource {
   // Rows taken from remaining_ whose records are on their way, the best last.
   std::vector<Candidate> window_;
   size_t window_size_ = 0;
+
+  // A min-heap of the rows that a closer look put beyond the bound, now ranked by their records.
+  // They are several times as many as the rows wanted, and would fill the Collector.
+  std::vector<Candidate> deferred_;
+  size_t most_deferred_ = 0;
 
   // The last list that was read, since its rows come one after another.
   RecordBuffer list_;

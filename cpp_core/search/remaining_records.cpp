@@ -13,17 +13,25 @@ constexpr size_t kKeptPerRow = 64;
 }  // namespace
 
 void RemainingRecords::reset(size_t memory_bytes) {
-  first_kept_ = most_kept_ = std::max<size_t>(2, memory_bytes / sizeof(Candidate));
+  set_memory(memory_bytes);
+  most_passes_ = 1;
   last_taken_ = {Ranked(INT64_MIN), 0};
   forget_candidates();
+  if (kept_.capacity() > most_kept_) kept_.shrink_to_fit();
 }
 
-void RemainingRecords::expect(size_t rows) {
+void RemainingRecords::set_memory(size_t memory_bytes) {
+  first_kept_ = most_kept_ = std::max<size_t>(2, memory_bytes / sizeof(Candidate));
+}
+
+void RemainingRecords::expect(size_t rows, size_t passes_per_sort) {
+  most_passes_ = passes_per_sort;
   first_kept_ = std::min(kLeastKept + std::min(rows, most_kept_) * kKeptPerRow, most_kept_);
 }
 
 void RemainingRecords::forget_candidates() {
   source_ = Source::kNone;
+  passes_ = 0;
   kept_.clear();
 }
 
@@ -45,7 +53,8 @@ void RemainingRecords::keep_best(Pass pass, size_t most) {
     }
   });
   std::ranges::make_heap(kept_, std::greater());
-  source_ = has_all ? Source::kAll : most < most_kept_ ? Source::kFew : Source::kBest;
+  source_ = has_all ? Source::kAll : Source::kBest;
+  passes_ += most == most_kept_ ? 1 : 0;
 }
 
 void RemainingRecords::fill_sorter(Pass pass) {
@@ -66,7 +75,7 @@ std::optional<Candidate> RemainingRecords::peek(Pass pass) {
       std::ranges::pop_heap(kept_, std::greater());
     }
     if (source_ == Source::kAll) return {};
-    if (source_ == Source::kBest) {
+    if (passes_ >= most_passes_) {
       fill_sorter(pass);
     } else {
       keep_best(pass, source_ == Source::kNone ? first_kept_ : most_kept_);

@@ -1,7 +1,7 @@
 // The records or rows that a graph search has not visited, in order of rank, from passes over them.
 //
 // Few scans want more than the first of them, so a pass keeps only the best in memory. If those run
-// out, a further pass keeps as many as memory allows, and a last one gives the rest to the sorter.
+// out, further passes keep as many as memory allows, and a last one gives the rest to the sorter.
 #pragma once
 
 #include <optional>
@@ -30,8 +30,10 @@ class RemainingRecords {
   explicit RemainingRecords(HostSorter& sorter) : sorter_(sorter) {}
 
   void reset(size_t memory_bytes);
-  // About so many rows will be wanted. Keeping fewer candidates makes a pass quicker.
-  void expect(size_t rows);
+  void set_memory(size_t memory_bytes);
+  // About so many rows will be wanted: keeping fewer candidates makes a pass quicker. And so many
+  // passes take no longer than one sort.
+  void expect(size_t rows, size_t passes_per_sort);
   // For passes that will show other candidates. What has been taken stays so.
   void forget_candidates();
 
@@ -44,7 +46,7 @@ class RemainingRecords {
 
  private:
   // What the last pass left in kept_, unless the sorter has the candidates.
-  enum class Source : uint8_t { kNone, kFew, kBest, kAll, kSorter };
+  enum class Source : uint8_t { kNone, kBest, kAll, kSorter };
 
   void keep_best(Pass pass, size_t most);
   void fill_sorter(Pass pass);
@@ -53,6 +55,8 @@ class RemainingRecords {
   Source source_ = Source::kNone;
   size_t most_kept_ = 0;
   size_t first_kept_ = 0;
+  size_t most_passes_ = 0;
+  size_t passes_ = 0;            // those that kept as many as memory allows
   std::vector<Candidate> kept_;  // a min-heap
   Candidate last_taken_{};
 };

@@ -129,8 +129,16 @@ bool Scan::weigh_filter(bool has_left_graph) {
   return codes_.is_filtered();
 }
 
+// A graph search that has not begun needs none of its memory.
+void Scan::take_last_source() {
+  source_ = last_source_;
+  if (has_codes() && graph_.hops() == at_start_.hops) {
+    codes_.set_memory(memory_for(kGraphShare, query_));
+  }
+}
+
 void Scan::take_filter() {
-  source_ = &codes_;
+  take_last_source();
   codes_.keep_to_filter();
   ordering_.expect_at_most(static_cast<uint64_t>(std::round(choice_.rows_to_pass())));
 }
@@ -200,7 +208,7 @@ void Scan::gather(Batch batch) {
 }
 
 void Scan::change_source() {
-  source_ = last_source_;
+  take_last_source();
   if (weigh_filter(true) || graph_.effort().can_afford_pass()) return;
   if (filter_.has_filter()) return take_filter();
   stage_ = Stage::kDone;

@@ -48,6 +48,7 @@ class Scan {
   void change_source();
   void start_last_source(bool is_scored);
   bool weigh_filter(bool has_left_graph);
+  void take_last_source();
   void take_filter();
   bool has_codes() const { return index_.meta().has_row_table(); }
   uint64_t misses() const { return graph_.misses() + codes_.counts().misses; }
