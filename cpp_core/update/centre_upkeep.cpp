@@ -31,11 +31,11 @@ std::vector<Id> nodes_before(Index& index, CoreRow row) {
 
 }  // namespace
 
-void consider_new_centre(Index& index, CoreRow row, const float* point) {
+void consider_new_centre(Index& index, CoreRow row, const float* point, bool is_coarse) {
   if (index.row_table() == nullptr) return;
-  // The first centre is only the first row, so the next ones are all checked.
+  // The first centre is only the first row, so the next rows are all checked.
   const bool is_young = index.meta().live_records < kRowsPerCheck;
-  if (!is_young && Random(row).below(kRowsPerCheck) != 0) return;
+  if (!is_young && !is_coarse && Random(row).below(kRowsPerCheck) != 0) return;
 
   const std::vector<Id> ids = nodes_before(index, row);
   if (ids.size() < kLeastMembers) return;

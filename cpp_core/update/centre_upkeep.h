@@ -5,8 +5,8 @@
 
 namespace pgdisk {
 
-// To be called before the row's point is stored, without the writers' lock. For most rows it does
-// nothing. For a few, it reads a fixed number of the records whose rows lie just before this one.
-void consider_new_centre(Index& index, CoreRow row, const float* point);
+// To be called after an insert, without the writers' lock. For a few rows, and for any that was
+// rounded coarsely, it reads a fixed number of the records whose rows lie just before this one.
+void consider_new_centre(Index& index, CoreRow row, const float* point, bool is_coarse);
 
 }  // namespace pgdisk

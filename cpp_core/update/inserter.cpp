@@ -23,7 +23,6 @@ void Inserter::insert(CoreRow row, const void* vector, size_t beam_width) {
   }
 
   ensure_centre();
-  consider_new_centre(index_, row, point_.data());
   const MutableRecord image = image_.reset(Kind::kNode);
   index_.codec().store(point_.data(), image, scratch_.data());
   image.add_row(row);
@@ -35,6 +34,8 @@ void Inserter::insert(CoreRow row, const void* vector, size_t beam_width) {
     start_ring();
     return offer_as_longest();
   }
+  if (created_ != kNoId)
+    consider_new_centre(index_, row, point_.data(), linker_.is_rounding_coarse());
 }
 
 // All that the entry points lead to is dead, and VACUUM has not got as far as choosing others.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 namespace pgdisk {
 namespace {
@@ -35,6 +36,8 @@ Id Linker::search(Record node, const float* point, size_t beam_width) {
   toward_node_.clear();
   by_distance_.clear();
   squared_norm_ = node.header().squared_norm;
+  centre_ = node.header().centre;
+  error_ = node.header().error;
   scorer_.aim_at_point(index_.codec(), point);
   search_.start({.width = beam_width, .caution = 0, .memory_bytes = kSearchBytes, .watches = true});
   search_.frontier().set_margin(kMargin);
@@ -44,7 +47,8 @@ Id Linker::search(Record node, const float* point, size_t beam_width) {
     if (!record.is_live_node() || record.id() == node.id()) return;
     if (node.id() == kNoId && index_.codec().has_point(record, point, node)) twin = record.id();
     pool_.offer(score.value);
-    by_distance_.emplace_back(score.value, candidates_.size());
+    const float doubt = is_coarser(record) ? record.header().error * record.header().error : 0;
+    by_distance_.emplace_back(score.value + doubt, candidates_.size());
     add_candidate(record, node.id());
   };
   const size_t build_pool = index_.meta().build_pool;
@@ -80,11 +84,34 @@ Id Linker::search(Record node, const float* point, size_t beam_width) {
   return twin;
 }
 
+// A record from before the node's centre may lie far from its row.
+bool Linker::is_coarser(Record record) const {
+  return record.header().centre != centre_ && record.header().error > 2 * error_;
+}
+
+bool Linker::is_rounding_coarse() const {
+  constexpr size_t kNeighbors = 4;
+  constexpr float kLeastDistanceInErrors = 8;
+  const float least = kLeastDistanceInErrors * error_;
+  return by_distance_.size() >= kNeighbors && by_distance_[kNeighbors - 1].value() < least * least;
+}
+
 // The record must be the last one scored.
 void Linker::add_candidate(Record record, Id node) {
   const bool leads_to_node = node != kNoId && record.find_edge(node) < record.degree();
-  candidates_.push_back({record.id(), record.header().squared_norm, leads_to_node});
-  toward_node_.add(scorer_.offset());
+  candidates_.push_back(
+      {record.id(), record.header().squared_norm, leads_to_node, is_coarser(record)});
+  Offset offset = scorer_.offset();
+  // The edge gets the least length that the row is likely to be at, or no search among the finer
+  // records would ever follow it.
+  if (is_coarser(record)) {
+    const float error = record.header().error;
+    const float deviation =
+        2 * offset.length * error / std::sqrt(static_cast<float>(toward_node_.dims()));
+    const float least = offset.length * offset.length - error * error - 2 * deviation;
+    offset.length = std::min(offset.length, std::sqrt(std::max(least, error_ * error_)));
+  }
+  toward_node_.add(offset);
 }
 
 size_t Linker::candidate_for(Id id) {
@@ -136,6 +163,8 @@ bool Linker::offer(MutableRecord record, const NewEdge& edge, Need need) {
 }
 
 bool Linker::offer_back(MutableRecord record, size_t candidate, Id id, Need need) {
+  // A search must follow all edges of a coarse record, so it gets none that it can do without.
+  if (candidates_[candidate].is_coarser && need == Need::kOptional) return false;
   const bool changed =
       record.is_live_node() && offer(record, {id, toward_node_[candidate], squared_norm_}, need);
   candidates_[candidate].leads_to_node |= changed;

@@ -28,6 +28,8 @@ class Linker {
   Id search(Record node, const float* point, size_t beam_width);
   bool has_candidates() const { return !candidates_.empty(); }
   Id nearest() const { return candidates_[by_distance_.front().tag()].id; }
+  // Whether the node's rounding error is large beside the distances to its neighbours.
+  bool is_rounding_coarse() const;
 
   // Gives a new node its edges, the first of them to `successor`. Returns their targets.
   std::span<const Id> choose_edges(MutableRecord node, Id successor);
@@ -46,8 +48,10 @@ class Linker {
     Id id;
     float squared_norm;
     bool leads_to_node;
+    bool is_coarser;
   };
 
+  bool is_coarser(Record record) const;
   void add_candidate(Record record, Id node);
   bool is_left_behind(Id id, Id first_young);
   size_t candidate_for(Id id);
@@ -62,8 +66,11 @@ class Linker {
   Pruner pruner_;
   DeltaPruner delta_pruner_;
 
-  size_t beam_width_ = 1;   // of the last search
-  float squared_norm_ = 0;  // the node's
+  size_t beam_width_ = 1;  // of the last search
+  // The node's.
+  float squared_norm_ = 0;
+  float error_ = 0;
+  uint8_t centre_ = 0;
   std::vector<Candidate> candidates_;
   Offsets toward_node_;              // from each candidate
   std::vector<Ranked> by_distance_;  // tagged with positions in candidates_

@@ -185,7 +185,13 @@ TEST_CASE("an odd first row, or another model, does no lasting harm", "[codes][s
 
   CHECK(host.verify() == host.live_rows());
   CHECK(recall(host, queries, 10) >= 0.95);
-  CHECK(work_for(host, queries) <= 2 * work_for(usual, queries));
+  // The rows that came before the new centre are coarse, but not lost.
+  CHECK(recall(host, {points.begin(), points.begin() + 50}, 1) == 1);
+  // Those five rows are in doubt for every query here. VACUUM gives them edges in place of those to
+  // the old model's rows, and a search follows them all: a cost that does not grow with the table.
+  const uint64_t repaired_edges = has_old_model ? 2 * options.max_neighbors * queries.size() : 0;
+  const uint64_t pages_per_read = options.update_combining ? 3 : 1;
+  CHECK(work_for(host, queries) <= 2 * work_for(usual, queries) + repaired_edges * pages_per_read);
   CHECK(work_for(host, queries, kByCodes) <= 2 * work_for(usual, queries, kByCodes));
 }
 

@@ -170,7 +170,7 @@ TEST_CASE("a purged index is as quick to read as a small one, and fills again", 
 
   // The hints about free slots are lost too.
   MemoryHost host = purged.after_crash();
-  CHECK(host.remove_rows().empty_pages >= 6000 / 8 * 9 / 10);
+  CHECK(host.remove_rows().empty_pages >= 6000 / metapage_of(host).shape.slots_per_page() * 9 / 10);
   for (size_t i = 0; i < 100; ++i) host.insert(points[i]);
   check_whole(host);
   CHECK(host.last_scan.pages_read < 10);
