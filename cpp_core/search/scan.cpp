@@ -129,11 +129,13 @@ bool Scan::weigh_filter(bool has_left_graph) {
   return codes_.is_filtered();
 }
 
-// A graph search that has not begun needs none of its memory.
+// A graph search that has not begun needs only the memory that it starts with.
 void Scan::take_last_source() {
+  constexpr size_t kIdleGraphBytes = size_t{96} << 10;
+  const size_t graph_bytes = memory_for(kGraphShare, query_);
   source_ = last_source_;
-  if (has_codes() && graph_.hops() == at_start_.hops) {
-    codes_.set_memory(memory_for(kGraphShare, query_));
+  if (has_codes() && graph_.hops() == at_start_.hops && graph_bytes > 2 * kIdleGraphBytes) {
+    codes_.set_memory(graph_bytes - kIdleGraphBytes);
   }
 }
 
