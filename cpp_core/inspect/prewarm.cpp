@@ -29,6 +29,16 @@ class Warmer {
     const PageLock page(index_.pages(), block, Access::kRead);
   }
 
+  // Opening the index may have read these already.
+  void read_centres() {
+    uint32_t block = index_.meta().last_centre_block;
+    for (size_t left = index_.meta().later_centres * index_.codec().pages_per_centre();
+         left > 0 && claim(block); --left) {
+      const PageLock page(index_.pages(), block, Access::kRead);
+      block = load_unaligned<uint32_t>(page.bytes() + kPageBodyOffset);
+    }
+  }
+
   // Level by level, from the root.
   void read_row_table(const RowTable& table) {
     if (is_done()) return;
@@ -71,6 +81,7 @@ uint32_t prewarm(Index& index, uint32_t max_pages) {
   if (max_pages < index.pages().block_count()) {
     warmer.read_if(
         [&](uint32_t block) { return block < geometry.first_block() || geometry.is_map(block); });
+    warmer.read_centres();
 
     std::vector<Id> queue;
     std::vector<Id> targets;

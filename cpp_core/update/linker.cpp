@@ -99,8 +99,9 @@ bool Linker::is_rounding_coarse() const {
 // The record must be the last one scored.
 void Linker::add_candidate(Record record, Id node) {
   const bool leads_to_node = node != kNoId && record.find_edge(node) < record.degree();
+  const bool is_finer = record.header().centre != centre_ && error_ > 2 * record.header().error;
   candidates_.push_back(
-      {record.id(), record.header().squared_norm, leads_to_node, is_coarser(record)});
+      {record.id(), record.header().squared_norm, leads_to_node, is_coarser(record), is_finer});
   Offset offset = scorer_.offset();
   // The edge gets the least length that the row is likely to be at, or no search among the finer
   // records would ever follow it.
@@ -219,6 +220,10 @@ void Linker::relink(Id id, size_t beam_width) {
   index_.codec().decode(node, point.data());
   search(node, point.data(), beam_width);
   if (!has_candidates()) return;
+  // A coarse record among finer ones is linked by those, which know better where it may be.
+  size_t finer = 0;
+  for (const Candidate& candidate : candidates_) finer += candidate.is_finer ? 1 : 0;
+  if (2 * finer > candidates_.size()) return;
 
   prune_candidates(by_distance_.front().tag());
   store.edit(id, [&](MutableRecord record) {

@@ -49,6 +49,7 @@ class Linker {
     float squared_norm;
     bool leads_to_node;
     bool is_coarser;
+    bool is_finer;
   };
 
   bool is_coarser(Record record) const;

@@ -45,7 +45,7 @@ def test_slots_of_a_purged_index_are_found_again_without_the_free_space_map(new_
     with server.connect() as db:
         indexed_table(db, points)
         built_bytes = scalar(db, "SELECT pg_relation_size('ann')")
-        db.execute("DELETE FROM items WHERE id >= 100")
+        db.execute("DELETE FROM items WHERE id > 0")
         db.execute("VACUUM items")
         path = relation_file(server, db, "ann")
     server.stop()
@@ -54,7 +54,7 @@ def test_slots_of_a_purged_index_are_found_again_without_the_free_space_map(new_
     with server.connect() as db:
         db.execute("DELETE FROM items WHERE id = 0")
         db.execute("VACUUM (INDEX_CLEANUP on) items")
-        copy_rows(db, points[100:4000], first_id=100)
+        copy_rows(db, points[:4000])
         assert scalar(db, "SELECT pg_relation_size('ann')") <= 1.02 * built_bytes
         assert_sound(db, points)
 
