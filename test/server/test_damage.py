@@ -63,9 +63,9 @@ def search_everything(db):
     return fetch(db, nearest(POINTS[0], 10 * len(POINTS)), FORCE_INDEX)
 
 
-def search_deep(db):
-    """Under a filter that no row passes, so that it reads every record."""
-    return fetch(db, nearest(POINTS[0], 10, where="id + 0 < 0"), FORCE_INDEX)
+def search_for_each_row(db):
+    for point in POINTS:
+        fetch(db, nearest(point), FORCE_INDEX)
 
 
 @pytest.mark.parametrize("field", RECORD_DAMAGE)
@@ -78,7 +78,7 @@ def test_damaged_record(server, connect, db, field):
     db = connect()
     db.execute("DELETE FROM items WHERE id % 2 = 0")
     # An exact scan needs only the row table.
-    for operation in (verify, search_deep, lambda db: db.execute("VACUUM items")):
+    for operation in (verify, search_for_each_row, lambda db: db.execute("VACUUM items")):
         with reports_damage(rf"block {block}\b"):
             operation(db)
     db.execute("REINDEX INDEX ann")
