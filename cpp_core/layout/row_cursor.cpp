@@ -109,8 +109,8 @@ void RowCursor::plan_visits() {
 size_t RowCursor::guess_position(const Visit& visit, CoreRow row) const {
   const float guess =
       blocks_between(visit.low, row) * keys_per_block_ + offsets_between(visit.low, row) + 0.5F;
-  const auto most = static_cast<float>(RowPage::kRoom / sizeof(RowKey));
-  return static_cast<size_t>(std::clamp(guess, 0.0F, most));
+  constexpr size_t kMostKeys = RowPage::kRoom / sizeof(RowKey);
+  return static_cast<size_t>(std::clamp(guess, 0.0F, float{kMostKeys}));
 }
 
 void RowCursor::touch(const Visit& visit) const {
