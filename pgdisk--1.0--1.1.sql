@@ -12,3 +12,52 @@ CREATE FUNCTION diskann_recall(
     AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 COMMENT ON FUNCTION diskann_recall(regclass, int, int, int[]) IS
     'measure the recall and latency of a diskann index against exact search';
+
+-- So does this one's.
+DROP FUNCTION diskann_stats(regclass);
+CREATE FUNCTION diskann_stats(
+    index regclass,
+    OUT format_version int,
+    OUT dimensions int,
+    OUT rows bigint,
+    OUT rows_outside_graph bigint,
+    OUT nodes bigint,
+    OUT tombstones bigint,
+    OUT free_slots bigint,
+    OUT mean_degree float8,
+    OUT bytes_per_row float8,
+    OUT max_neighbors int,
+    OUT l_value_ib int,
+    OUT alpha float4,
+    OUT product_quantized boolean,
+    OUT pq_chunks int,
+    OUT vector_bits int,
+    OUT slots_per_page int,
+    OUT update_combining boolean,
+    OUT keys bigint)
+    AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+COMMENT ON FUNCTION diskann_stats(regclass) IS 'contents and parameters of a diskann index';
+
+-- A type can be a key if its equality is here. The class takes any, so that the index itself can
+-- say what to write in place of another.
+CREATE OPERATOR CLASS key_ops DEFAULT FOR TYPE pg_catalog.anyelement USING diskann AS
+    OPERATOR 4 pg_catalog.= (pg_catalog.int2, pg_catalog.int2),
+    OPERATOR 4 pg_catalog.= (pg_catalog.int2, pg_catalog.int4),
+    OPERATOR 4 pg_catalog.= (pg_catalog.int2, pg_catalog.int8),
+    OPERATOR 4 pg_catalog.= (pg_catalog.int4, pg_catalog.int2),
+    OPERATOR 4 pg_catalog.= (pg_catalog.int4, pg_catalog.int4),
+    OPERATOR 4 pg_catalog.= (pg_catalog.int4, pg_catalog.int8),
+    OPERATOR 4 pg_catalog.= (pg_catalog.int8, pg_catalog.int2),
+    OPERATOR 4 pg_catalog.= (pg_catalog.int8, pg_catalog.int4),
+    OPERATOR 4 pg_catalog.= (pg_catalog.int8, pg_catalog.int8),
+    OPERATOR 4 pg_catalog.= (pg_catalog.text, pg_catalog.text),
+    OPERATOR 4 pg_catalog.= (pg_catalog.bpchar, pg_catalog.bpchar),
+    OPERATOR 4 pg_catalog.= (pg_catalog.bytea, pg_catalog.bytea),
+    OPERATOR 4 pg_catalog.= (pg_catalog.uuid, pg_catalog.uuid),
+    OPERATOR 4 pg_catalog.= (pg_catalog.bool, pg_catalog.bool),
+    OPERATOR 4 pg_catalog.= (pg_catalog.date, pg_catalog.date),
+    OPERATOR 4 pg_catalog.= (pg_catalog.timestamp, pg_catalog.timestamp),
+    OPERATOR 4 pg_catalog.= (pg_catalog.timestamptz, pg_catalog.timestamptz),
+    OPERATOR 4 pg_catalog.= (pg_catalog.numeric, pg_catalog.numeric),
+    OPERATOR 4 pg_catalog.= (pg_catalog.oid, pg_catalog.oid),
+    OPERATOR 4 pg_catalog.= (pg_catalog.anyenum, pg_catalog.anyenum);

@@ -8,6 +8,7 @@
 #include "utils/rel.h"
 
 #include "index_am/callbacks.h"
+#include "index_am/keys.h"
 #include "index_am/options.h"
 #include "index_am/scan_counts.h"
 #include "planner/cost.h"
@@ -32,9 +33,12 @@ diskann_handler(PG_FUNCTION_ARGS)
 {
 	IndexAmRoutine *routine = makeNode(IndexAmRoutine);
 
-	routine->amstrategies = CORE_METRIC_INNER_PRODUCT;
+	routine->amstrategies = DISKANN_EQUAL_STRATEGY;
 	routine->amcanorderbyop = true;
+	routine->amcanmulticol = true;
 	routine->amoptionalkey = true;
+	routine->amsearcharray = true;
+	routine->amsearchnulls = true;
 	routine->amusemaintenanceworkmem = true;
 
 	/* Parallel cleanup would make a VACUUM that has nothing to do start a worker. */

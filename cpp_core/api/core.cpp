@@ -73,8 +73,8 @@ bool core_build_create(const CoreBuildHost* host, const CoreOptions* options, si
   return guarded([&] { *build = new CoreBuild(*host, *options, memory_bytes, threads); });
 }
 
-bool core_build_add(CoreBuild* build, CoreRow row, const void* vector) {
-  return guarded([&] { build->add(row, vector); });
+bool core_build_add(CoreBuild* build, CoreRow row, CoreKey key, const void* vector) {
+  return guarded([&] { build->add(row, key, vector); });
 }
 
 bool core_build_finish(CoreBuild* build) {
@@ -87,8 +87,9 @@ bool core_inserter_create(const CorePages* pages, CoreInserter** inserter) {
   return guarded([&] { *inserter = new CoreInserter(*pages); });
 }
 
-bool core_insert(CoreInserter* inserter, CoreRow row, const void* vector, int beam_width) {
-  return guarded([&] { inserter->insert(row, vector, beam_width); });
+bool core_insert(CoreInserter* inserter, CoreRow row, CoreKey key, const void* vector,
+                 int beam_width) {
+  return guarded([&] { inserter->insert(row, key, vector, beam_width); });
 }
 
 void core_inserter_free(CoreInserter* inserter) { delete inserter; }

@@ -36,14 +36,14 @@ const CoreError *core_last_error(void);
 
 CoreShape core_shape(const CoreOptions *options);
 
-/* Build. With no rows added, it writes an empty index. */
+/* Build. With no rows added, it writes an empty index. In one without keys, every key is 0. */
 
 typedef struct CoreBuild CoreBuild;
 
 /* `threads` counts the caller's own. The others block every signal and only compute. */
 bool core_build_create(const CoreBuildHost *host, const CoreOptions *options, size_t memory_bytes,
 					   int threads, CoreBuild **build);
-bool core_build_add(CoreBuild *build, CoreRow row, const void *vector);
+bool core_build_add(CoreBuild *build, CoreRow row, CoreKey key, const void *vector);
 bool core_build_finish(CoreBuild *build);
 void core_build_free(CoreBuild *build);
 
@@ -52,7 +52,8 @@ void core_build_free(CoreBuild *build);
 typedef struct CoreInserter CoreInserter;
 
 bool core_inserter_create(const CorePages *pages, CoreInserter **inserter);
-bool core_insert(CoreInserter *inserter, CoreRow row, const void *vector, int beam_width);
+bool core_insert(CoreInserter *inserter, CoreRow row, CoreKey key, const void *vector,
+				 int beam_width);
 void core_inserter_free(CoreInserter *inserter);
 
 /* Scan. One scan serves any number of queries, and holds no page between calls. */

@@ -27,15 +27,19 @@ void return_freed_memory() {
 #endif
 }
 
-// The root is a fixed record, and the others follow those.
-Id hub_id(size_t hub) { return hub == 0 ? kRootHub : kFixedRecords + hub - 1; }
+// They follow the fixed records, key after key: its chain, and then any hub of its longest vectors.
+size_t hubs_of_key(const Shape& shape, const GraphExtent& graph) {
+  if (!shape.has_keys() || graph.node_count < kLeastNodesForHubs) return 0;
+  return hub_count(shape, graph.node_count) + (shape.metric.favors_long_vectors() ? 1 : 0);
+}
 
 }  // namespace
 
 void Builder::finish() {
   const Shape& shape = shop_.shape();
   Clusters clusters(shop_.spools);
-  partition(shop_, intake_.finish(), clusters, lists_);
+  std::unique_ptr<Spool> points = intake_.finish();
+  partition(shop_, std::move(points), intake_.take_listed(), clusters, lists_);
   return_freed_memory();
 
   Spool edges(shop_.spools);
@@ -48,10 +52,20 @@ void Builder::finish() {
   std::array<Id, kListed.size()> first_lists{};
   std::ranges::transform(kListed, first_lists.begin(),
                          [&](Placement placement) { return intake_.first_list(placement); });
-  const size_t hubs = hub_count(shape, clusters.node_count);
-  const Numbering numbering{hub_id(hubs), hub_id(hubs) + clusters.node_count};
-  const uint64_t records =
-      uint64_t{hub_id(hubs)} + clusters.node_count + lists_.size() / shape.slot_bytes;
+  // The fixed records serve the one graph of an index without keys.
+  GraphExtent fixed{};
+  if (!shape.has_keys()) SpoolReader<GraphExtent>(clusters.graphs).next(fixed);
+  const HubIds fixed_hubs{kRootHub, kFixedRecords};
+  const size_t hubs = hub_count(shape, fixed.node_count);
+  uint64_t first_node = kFixedRecords + hubs - 1;
+  SpoolReader<GraphExtent>(clusters.graphs).for_each([&](const GraphExtent& graph) {
+    first_node += hubs_of_key(shape, graph);
+  });
+  const Numbering numbering{static_cast<Id>(first_node),
+                            static_cast<Id>(first_node + clusters.node_count)};
+  const uint64_t records = first_node + clusters.node_count + lists_.size() / shape.slot_bytes;
+  Spool directory(shop_.spools);
+  if (shape.has_keys()) list_directory(clusters, numbering, directory);
 
   shop_.report(CORE_PHASE_WRITE, 0, clusters.node_count);
   Metapage meta{};
@@ -63,9 +77,9 @@ void Builder::finish() {
   meta.codebook_gain = shop_.codec.codebook().gain();
   meta.has_centre = intake_.has_centre() ? 1 : 0;
   meta.live_records = records;
-  PageWriter writer(shop_, meta, records, intake_.rows());
+  PageWriter writer(shop_, meta, records, intake_.rows(), directory);
 
-  write_hub(0, clusters, numbering, writer);
+  write_hub(0, fixed, fixed_hubs, clusters, numbering, writer);
   RecordBuffer buffer(shape);
   for (size_t i = 0; i < kListed.size(); ++i) {
     const MutableRecord head = buffer.reset(list_for(kListed[i]).kind);
@@ -73,8 +87,10 @@ void Builder::finish() {
     head.header().next = numbering.list_id(first_lists[i]);
     writer.add(head);
   }
-  write_longest_hub(clusters, numbering, writer);
-  for (size_t hub = 1; hub < hubs; ++hub) write_hub(hub, clusters, numbering, writer);
+  write_longest_hub(fixed, kLongestHub, clusters, numbering, writer);
+  for (size_t hub = 1; hub < hubs; ++hub)
+    write_hub(hub, fixed, fixed_hubs, clusters, numbering, writer);
+  write_hubs_of_keys(clusters, numbering, writer);
   write_nodes(shop_, clusters, edges, back_edges, numbering, writer);
   write_lists(numbering, writer);
   writer.finish();
@@ -112,17 +128,54 @@ bool Builder::train_codebook(const Clusters& clusters, const Spool& edges) {
   return true;
 }
 
-// Nodes are in cluster order, so evenly spaced ones cover the data evenly.
-void Builder::write_hub(size_t hub, const Clusters& clusters, Numbering numbering,
-                        PageWriter& writer) {
+void Builder::list_directory(const Clusters& clusters, Numbering numbering, Spool& entries) const {
   const Shape& shape = shop_.shape();
-  const size_t total = entry_point_count(shape, clusters.node_count);
+  const auto add = [&](CoreRow place, uint32_t value) {
+    const RowKey entry(place, static_cast<uint16_t>(Kind::kNode), value);
+    entries.append(&entry, sizeof entry);
+  };
+  Id hub = kFixedRecords;
+  SpoolReader<GraphExtent>(clusters.graphs).for_each([&](const GraphExtent& graph) {
+    add(Directory::place_of(graph.key, Part::kRing), numbering.first_node + graph.first_node);
+    const size_t hubs = hubs_of_key(shape, graph);
+    if (hubs == 0) return;
+    add(Directory::place_of(graph.key, Part::kHub), hub);
+    add(Directory::place_of(graph.key, Part::kNodes), graph.node_count);
+    hub += hubs;
+    if (shape.metric.favors_long_vectors())
+      add(Directory::place_of(graph.key, Part::kLongestHub), hub - 1);
+  });
+  SpoolReader<ChainStart>(clusters.chain_starts).for_each([&](ChainStart start) {
+    add(start.place, numbering.list_id(start.list));
+  });
+}
+
+void Builder::write_hubs_of_keys(const Clusters& clusters, Numbering numbering,
+                                 PageWriter& writer) {
+  const Shape& shape = shop_.shape();
+  Id first = kFixedRecords;
+  SpoolReader<GraphExtent>(clusters.graphs).for_each([&](const GraphExtent& graph) {
+    if (hubs_of_key(shape, graph) == 0) return;
+    for (size_t hub = 0; hub < hub_count(shape, graph.node_count); ++hub) {
+      write_hub(hub, graph, {first, first + 1}, clusters, numbering, writer);
+    }
+    first += hubs_of_key(shape, graph);
+    if (shape.metric.favors_long_vectors())
+      write_longest_hub(graph, first - 1, clusters, numbering, writer);
+  });
+}
+
+// Nodes are in cluster order, so evenly spaced ones cover the data evenly.
+void Builder::write_hub(size_t hub, const GraphExtent& graph, HubIds ids, const Clusters& clusters,
+                        Numbering numbering, PageWriter& writer) {
+  const Shape& shape = shop_.shape();
+  const size_t total = entry_point_count(shape, graph.node_count);
   const size_t first = hub * shape.max_degree;
   Points points(shape);
   points.resize(std::min<size_t>(shape.max_degree, total - first));
   std::vector<Record> entries;
   for (size_t i = 0; i < points.size(); ++i) {
-    const uint64_t node = (2 * (first + i) + 1) * clusters.node_count / (2 * total);
+    const uint64_t node = graph.first_node + (2 * (first + i) + 1) * graph.node_count / (2 * total);
     points.load(clusters.points, node, 1, i);
     points.edit(i).header().id = numbering.first_node + node;
     entries.push_back(points[i]);
@@ -131,22 +184,24 @@ void Builder::write_hub(size_t hub, const Clusters& clusters, Numbering numberin
   RecordBuffer buffer(shape);
   const MutableRecord record = buffer.reset(Kind::kHub);
   fill_hub(shop_.codec, entries, record);
-  const size_t hubs = hub_count(shape, clusters.node_count);
-  record.header().id = hub_id(hub);
+  const size_t hubs = hub_count(shape, graph.node_count);
+  record.set_key(graph.key);
+  record.header().id = ids[hub];
   if (hub == 0) record.header().successor = hubs;
-  if (hub + 1 < hubs) record.header().next = hub_id(hub + 1);
+  if (hub + 1 < hubs) record.header().next = ids[hub + 1];
   writer.add(record);
 }
 
-void Builder::write_longest_hub(const Clusters& clusters, Numbering numbering, PageWriter& writer) {
+void Builder::write_longest_hub(const GraphExtent& graph, Id id, const Clusters& clusters,
+                                Numbering numbering, PageWriter& writer) {
   constexpr size_t kPointsPerRead = 256;
   const Shape& shape = shop_.shape();
   LongestVectors longest(shape);
   Points points(shape);
-  for (size_t first = 0; shape.metric.favors_long_vectors() && first < clusters.node_count;
-       first += points.size()) {
+  for (size_t first = graph.first_node;
+       shape.metric.favors_long_vectors() && first < graph.end_node(); first += points.size()) {
     shop_.yield();
-    points.resize(std::min(kPointsPerRead, clusters.node_count - first));
+    points.resize(std::min(kPointsPerRead, graph.end_node() - first));
     points.load(clusters.points, first, points.size());
     for (size_t i = 0; i < points.size(); ++i) {
       points.edit(i).header().id = numbering.first_node + first + i;
@@ -155,7 +210,8 @@ void Builder::write_longest_hub(const Clusters& clusters, Numbering numbering, P
   }
   RecordBuffer buffer(shape);
   const MutableRecord hub = buffer.reset(Kind::kHub);
-  hub.header().id = kLongestHub;
+  hub.set_key(graph.key);
+  hub.header().id = id;
   longest.offer_to(shop_.codec, hub);
   writer.add(hub);
 }

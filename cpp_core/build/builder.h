@@ -13,13 +13,25 @@ class Builder {
           size_t threads)
       : shop_(host, options, memory_bytes, threads), lists_(shop_.spools), intake_(shop_, lists_) {}
 
-  void add(CoreRow row, const void* vector) { intake_.add(row, vector); }
+  void add(CoreRow row, CoreKey key, const void* vector) { intake_.add(row, key, vector); }
   void finish();
 
  private:
+  // Of one graph's chain of hubs.
+  struct HubIds {
+    Id root;
+    Id second;
+
+    Id operator[](size_t hub) const { return hub == 0 ? root : second + hub - 1; }
+  };
+
   bool train_codebook(const Clusters& clusters, const Spool& edges);
-  void write_hub(size_t hub, const Clusters& clusters, Numbering numbering, PageWriter& writer);
-  void write_longest_hub(const Clusters& clusters, Numbering numbering, PageWriter& writer);
+  void list_directory(const Clusters& clusters, Numbering numbering, Spool& entries) const;
+  void write_hub(size_t hub, const GraphExtent& graph, HubIds ids, const Clusters& clusters,
+                 Numbering numbering, PageWriter& writer);
+  void write_longest_hub(const GraphExtent& graph, Id id, const Clusters& clusters,
+                         Numbering numbering, PageWriter& writer);
+  void write_hubs_of_keys(const Clusters& clusters, Numbering numbering, PageWriter& writer);
   void write_lists(Numbering numbering, PageWriter& writer);
 
   Workshop shop_;

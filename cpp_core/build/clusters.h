@@ -7,6 +7,7 @@
 
 #include "build/panel.h"
 #include "build/workshop.h"
+#include "layout/directory.h"
 
 namespace pgdisk {
 
@@ -16,9 +17,39 @@ struct ClusterExtent {
   uint32_t size;
 };
 
+// The nodes of one key, which follow one another. If they are so few that each can have an edge to
+// every other, they are in no cluster.
+struct GraphExtent {
+  CoreKey key;
+  uint32_t first_node;
+  uint32_t node_count;
+  uint32_t first_cluster;
+  uint32_t cluster_count;
+  uint64_t panel_bytes;
+
+  uint32_t end_node() const { return first_node + node_count; }
+  uint32_t end_cluster() const { return first_cluster + cluster_count; }
+};
+
+// Where one of a key's chains of rows outside the graph begins.
+struct ChainStart {
+  CoreRow place;  // in the directory
+  uint64_t list;
+};
+
+// Where the point's key and kind lie in the directory. Points are first sorted by this.
+inline CoreRow place_of(Record point) {
+  return Directory::place_of(point.key(), link_to(point.kind()));
+}
+
 struct Clusters {
   explicit Clusters(SpoolSpace& space)
-      : points(space), extents(space), centroids(space), panels(space) {}
+      : points(space),
+        extents(space),
+        centroids(space),
+        panels(space),
+        graphs(space),
+        chain_starts(space) {}
 
   uint32_t count() const { return extents.size() / sizeof(ClusterExtent); }
   ClusterExtent extent(uint32_t cluster) const {
@@ -31,11 +62,31 @@ struct Clusters {
     centroids.read(first * dims * sizeof(float), out.data(), out.size() * sizeof(float));
   }
 
+  // The nodes and clusters that come next are this key's, unless they continue those before.
+  void turn_to_key(CoreKey key) {
+    if (key != open_graph.key) close_graph();
+    open_graph.key = key;
+  }
+  void close_graph() {
+    open_graph.node_count = node_count - open_graph.first_node;
+    open_graph.cluster_count = count() - open_graph.first_cluster;
+    if (open_graph.node_count > 0) graphs.append(&open_graph, sizeof open_graph);
+    open_graph = {.key = 0,
+                  .first_node = node_count,
+                  .node_count = 0,
+                  .first_cluster = count(),
+                  .cluster_count = 0,
+                  .panel_bytes = 0};
+  }
+
   uint32_t node_count = 0;
+  GraphExtent open_graph{};
   Spool points;
   Spool extents;
   Spool centroids;
   Spool panels;  // each cluster's offsets from its members to its centroid
+  Spool graphs;
+  Spool chain_starts;
 };
 
 }  // namespace pgdisk

@@ -19,6 +19,7 @@ constexpr size_t kPoolEntriesPerTask = 12800;
 
 struct Task {
   size_t shortlist;  // its start in the batch's
+  size_t length;     // 0 for a graph without clusters, whose first node is then `first_member`
   size_t first_member;
   size_t count;
   size_t first_in_batch;
@@ -31,25 +32,37 @@ struct Batch {
   std::vector<Ranked> edges;
 };
 
+void join_all(const Task& task, size_t max_degree, Ranked* edges) {
+  std::fill_n(edges, task.count * max_degree, Ranked(0, kNoId));
+  for (size_t node = 0; node < task.count; ++node) {
+    for (size_t i = 0; i + 1 < task.count; ++i) {
+      edges[node * max_degree + i] = Ranked(0, task.first_member + (node + 1 + i) % task.count);
+    }
+  }
+}
+
 class FirstPass {
  public:
   FirstPass(Workshop& shop, const Clusters& clusters)
-      : shop_(shop), clusters_(clusters), shortlists_(shop.spools) {
-    const uint64_t cluster_bytes =
-        (clusters.points.size() + clusters.panels.size()) / clusters.count();
-    length_ = std::clamp<uint64_t>(shop.working_memory() / 4 / cluster_bytes, kShortestShortlist,
-                                   kLongestShortlist);
-    length_ = std::min<size_t>(length_, clusters.count());
-  }
+      : shop_(shop),
+        clusters_(clusters),
+        shortlists_(shop.spools),
+        shortlist_bytes_(shop.working_memory() / 4),
+        graphs_(clusters.graphs) {}
 
   void run(Spool& edges, BackEdges& back_edges) {
-    find_shortlists(shop_, clusters_, length_, shortlists_);
+    SpoolReader<GraphExtent>(clusters_.graphs).for_each([&](const GraphExtent& graph) {
+      if (graph.cluster_count > 0)
+        find_shortlists(shop_, clusters_, graph, shortlist_length(graph), shortlists_);
+    });
     std::vector<NeighborFinder> finders(shop_.workers.thread_count(),
                                         NeighborFinder(shop_.codec, shop_.options));
     const size_t max_degree = shop_.shape().max_degree;
     const auto find = [&](Batch& batch, size_t at, size_t thread) {
       const Task& task = batch.tasks[at];
-      finders[thread].find(std::span(batch.shortlists).subspan(task.shortlist, length_),
+      if (task.length == 0)
+        return join_all(task, max_degree, &batch.edges[task.first_in_batch * max_degree]);
+      finders[thread].find(std::span(batch.shortlists).subspan(task.shortlist, task.length),
                            task.first_member, task.count,
                            &batch.edges[task.first_in_batch * max_degree]);
     };
@@ -75,6 +88,13 @@ class FirstPass {
   }
 
  private:
+  size_t shortlist_length(const GraphExtent& graph) const {
+    const uint64_t bytes = graph.node_count * Points::stride_for(shop_.shape()) + graph.panel_bytes;
+    return std::min<uint64_t>(std::clamp<uint64_t>(shortlist_bytes_ / (bytes / graph.cluster_count),
+                                                   kShortestShortlist, kLongestShortlist),
+                              graph.cluster_count);
+  }
+
   size_t byte_count(uint32_t cluster) const {
     const size_t size = clusters_.extent(cluster).size;
     const size_t dims = shop_.codec.dims();
@@ -106,14 +126,20 @@ class FirstPass {
     std::erase_if(in_use_, [](const auto& entry) { return entry.second.expired(); });
 
     const size_t edge_bytes = shop_.shape().max_degree * sizeof(Ranked);
-    std::vector<uint32_t> shortlist(length_);
+    std::vector<uint32_t> shortlist;
     size_t bytes = 0;
     size_t nodes = 0;
-    for (; next_ < clusters_.count() &&
-           nodes < kNodesPerThreadAndBatch * shop_.workers.thread_count();
-         ++next_) {
-      shortlists_.read(next_ * length_ * sizeof(uint32_t), shortlist.data(),
-                       length_ * sizeof(uint32_t));
+    while (nodes < kNodesPerThreadAndBatch * shop_.workers.thread_count() &&
+           (next_ < graph_.end_cluster() || graphs_.next(graph_))) {
+      if (graph_.cluster_count == 0) {
+        batch.tasks.push_back({0, 0, graph_.first_node, graph_.node_count, nodes});
+        nodes += graph_.node_count;
+        bytes += graph_.node_count * edge_bytes;
+        if (bytes > shop_.working_memory() / 2) break;
+        continue;
+      }
+      shortlist.resize(shortlist_length(graph_));
+      shortlists_.read(shortlists_read_, shortlist.data(), shortlist.size() * sizeof(uint32_t));
       const size_t size = clusters_.extent(next_).size;
       bytes += size * edge_bytes;
       for (const uint32_t number : shortlist) {
@@ -125,8 +151,8 @@ class FirstPass {
           std::min<size_t>(kPoolEntriesPerTask / shop_.options.build_pool, 128);
       const size_t in_task = divide_up(size, divide_up(size, most_in_task));
       for (size_t first = 0; first < size; first += in_task) {
-        batch.tasks.push_back(
-            {batch.shortlists.size(), first, std::min(in_task, size - first), nodes + first});
+        batch.tasks.push_back({batch.shortlists.size(), shortlist.size(), first,
+                               std::min(in_task, size - first), nodes + first});
       }
       for (const uint32_t number : shortlist) {
         auto& cluster = batch.clusters[number];
@@ -134,6 +160,8 @@ class FirstPass {
         batch.shortlists.push_back(cluster.get());
       }
       nodes += size;
+      ++next_;
+      shortlists_read_ += shortlist.size() * sizeof(uint32_t);
     }
     batch.edges.resize(nodes * shop_.shape().max_degree);
     return batch.tasks.size();
@@ -142,7 +170,10 @@ class FirstPass {
   Workshop& shop_;
   const Clusters& clusters_;
   Spool shortlists_;
-  size_t length_;
+  size_t shortlist_bytes_;  // the most for the clusters of one
+  uint64_t shortlists_read_ = 0;
+  SpoolReader<GraphExtent> graphs_;
+  GraphExtent graph_{};
   uint32_t next_ = 0;
   std::unordered_map<uint32_t, std::weak_ptr<const LoadedCluster>> in_use_;
 };

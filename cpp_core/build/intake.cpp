@@ -24,19 +24,31 @@ Intake::Intake(Workshop& shop, Spool& lists)
       source_bytes_(shop.codec.space().source_bytes()),
       batch_rows_(kBatchBytes / std::max(source_bytes_, Points::stride_for(shop.shape()))),
       points_(std::make_unique<Spool>(shop.spools)),
+      listed_(std::make_unique<Spool>(shop.spools)),
       chains_{ListChain(lists, shop.shape(), Kind::kExtremeList),
               ListChain(lists, shop.shape(), Kind::kZeroList),
               ListChain(lists, shop.shape(), Kind::kNullList)},
-      filling_{{}, {}, {}, Points(shop.shape())},
+      filling_{{}, {}, {}, {}, Points(shop.shape())},
       converting_(filling_) {}
 
-void Intake::add(CoreRow row, const void* vector) {
+void Intake::add(CoreRow row, CoreKey key, const void* vector) {
   rows_.add(row);
-  if (vector == nullptr) return chain(Placement::kNull).add(row);
+  if (vector == nullptr) return add_listed(row, key, Placement::kNull);
   const auto* bytes = static_cast<const uint8_t*>(vector);
   filling_.rows.push_back(row);
+  filling_.keys.push_back(key);
   filling_.vectors.insert(filling_.vectors.end(), bytes, bytes + source_bytes_);
   if (filling_.rows.size() == batch_rows_) submit();
+}
+
+void Intake::add_listed(CoreRow row, CoreKey key, Placement placement) {
+  if (!shop_.shape().has_keys()) return chain(placement).add(row);
+  Points point(shop_.shape());
+  point.resize(1);
+  point.edit(0).initialize(list_for(placement).kind);
+  point.edit(0).set_key(key);
+  point.edit(0).set_row(0, row);
+  point.append_to(*listed_);
 }
 
 std::unique_ptr<Spool> Intake::finish() {
@@ -65,10 +77,11 @@ void Intake::collect() {
     if (converting_.placements[i] == Placement::kInGraph) {
       points_->append(converting_.points[i].bytes(), converting_.points.stride());
     } else {
-      chain(converting_.placements[i]).add(converting_.rows[i]);
+      add_listed(converting_.rows[i], converting_.keys[i], converting_.placements[i]);
     }
   }
   converting_.rows.clear();
+  converting_.keys.clear();
   converting_.vectors.clear();
 }
 
@@ -143,6 +156,7 @@ void Intake::convert(Batch& batch, size_t task) const {
     const MutableRecord record = batch.points.edit(i);
     record.initialize(Kind::kNode);
     codec.store(point.data(), record, scratch.data());
+    record.set_key(batch.keys[i]);
     record.set_row(0, batch.rows[i]);
   }
 }

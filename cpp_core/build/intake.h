@@ -17,8 +17,10 @@ class Intake {
  public:
   Intake(Workshop& shop, Spool& lists);
 
-  void add(CoreRow row, const void* vector);
+  void add(CoreRow row, CoreKey key, const void* vector);
   std::unique_ptr<Spool> finish();
+  // After that, with keys: a point for each row outside the graph, of its list's kind.
+  std::unique_ptr<Spool> take_listed() { return std::move(listed_); }
 
   RowRange rows() const { return rows_; }
   bool has_centre() const { return has_centre_; }
@@ -28,11 +30,13 @@ class Intake {
  private:
   struct Batch {
     std::vector<CoreRow> rows;
+    std::vector<CoreKey> keys;
     std::vector<uint8_t> vectors;
     std::vector<Placement> placements;
     Points points;
   };
 
+  void add_listed(CoreRow row, CoreKey key, Placement placement);
   void submit();
   void collect();
   void choose_centre(const Batch& batch);
@@ -48,6 +52,7 @@ class Intake {
   RowRange rows_;
   bool has_centre_ = false;
   std::unique_ptr<Spool> points_;
+  std::unique_ptr<Spool> listed_;
   std::array<ListChain, 3> chains_;
   Batch filling_;
   Batch converting_;

@@ -16,6 +16,8 @@ class ListChain {
   // For a chain of copies.
   void set_vector(Record node) { buffer_.record().copy_vector(node); }
 
+  void set_key(CoreKey key) { buffer_.record().set_key(key); }
+
   void add(CoreRow row) {
     if (rows_ == buffer_.record().row_capacity()) flush();
     buffer_.record().set_row(rows_++, row);

@@ -9,7 +9,8 @@ constexpr size_t kBufferedPages = 16;
 
 }  // namespace
 
-PageWriter::PageWriter(Workshop& shop, Metapage meta, uint64_t records, RowRange rows)
+PageWriter::PageWriter(Workshop& shop, Metapage meta, uint64_t records, RowRange rows,
+                       const Spool& directory)
     : shop_(shop),
       geometry_(shop.shape(), Index::first_record_block(shop.shape())),
       records_(records) {
@@ -25,7 +26,14 @@ PageWriter::PageWriter(Workshop& shop, Metapage meta, uint64_t records, RowRange
       meta.last_centre_block = centre_blocks_.emplace_back(geometry_.usable_block(next_block));
       next_block = meta.last_centre_block + 1;
     }
-    row_table_.emplace(shop, geometry_, next_block, rows);
+    if (meta.shape.has_keys()) {
+      const RowRange places{directory.size() / sizeof(RowKey), 0, kEndOfRows - 1};
+      directory_.emplace(shop, geometry_, next_block, places, 0);
+      SpoolReader<RowKey>(directory).for_each([&](RowKey entry) { directory_->add(entry); });
+      meta.directory_root = directory_->root();
+      next_block = directory_->close();
+    }
+    row_table_.emplace(shop, geometry_, next_block, rows, shop.codec.row_code().bytes());
     meta.row_root = row_table_->root();
     meta.row_leaves = row_table_->estimate_leaves(records);
     meta.row_code_bits = shop.codec.row_code().bits;
@@ -61,7 +69,12 @@ void PageWriter::finish() {
     std::ranges::copy(shop_.codec.centre_page(2 + i / pages_each, i % pages_each, previous),
                       bytes + kPageBodyOffset);
   }
-  if (row_table_) row_table_->finish([&](uint32_t block) { return page(block); });
+  const auto page_at = [&](uint32_t block) { return page(block); };
+  if (directory_) directory_->write(page_at);
+  if (row_table_) {
+    row_table_->close();
+    row_table_->write(page_at);
+  }
   flush();
 }
 

@@ -15,8 +15,10 @@ namespace pgdisk {
 class PageWriter {
  public:
   // Writes the metapage and the codec, for an index that will have `records` records and
-  // `rows`. It sets the metapage's fields that describe the file.
-  PageWriter(Workshop& shop, Metapage meta, uint64_t records, RowRange rows);
+  // `rows`. It sets the metapage's fields that describe the file. `directory` holds a RowKey for
+  // each entry of that, in any order.
+  PageWriter(Workshop& shop, Metapage meta, uint64_t records, RowRange rows,
+             const Spool& directory);
 
   // The record's id must be the next one.
   void add(Record record);
@@ -30,6 +32,7 @@ class PageWriter {
   Geometry geometry_;
   uint64_t records_;
   std::vector<uint32_t> centre_blocks_;
+  std::optional<RowTableWriter> directory_;
   std::optional<RowTableWriter> row_table_;
   uint32_t first_buffered_ = 0;
   std::vector<uint8_t> buffer_;

@@ -23,6 +23,8 @@ constexpr size_t kMaxClusterInLittleMemory = 64;
 
 struct Bucket {
   std::unique_ptr<Spool> points;
+  bool is_mixed = false;  // it may have several keys, or kinds of list
+  bool has_whole_keys = false;
   bool defeats_kmeans = false;
 };
 
@@ -39,14 +41,21 @@ class Partitioner {
                                                  kMaxClusterInLittleMemory, kUsualMaxCluster),
                               static_cast<size_t>(std::cbrt(static_cast<double>(total)) * 0.8))) {}
 
+  // The parts of a bucket take its place on the stack, so each key's nodes come together.
   void run(std::unique_ptr<Spool> points) {
-    stack_.push_back({std::move(points)});
+    if (points->size() > 0) stack_.push_back({std::move(points), shop_.shape().has_keys(), true});
     while (!stack_.empty()) {
       if (is_small(stack_.back())) {
         grow_subtrees();
       } else {
         const Bucket bucket = pop();
-        split(bucket);
+        if (bucket.is_mixed) {
+          split_by_key(bucket);
+        } else if (first_point(bucket)[0].is_list()) {
+          write_chain(bucket);
+        } else {
+          split(bucket);
+        }
         bucket.points->discard();
       }
     }
@@ -76,7 +85,7 @@ class Partitioner {
       batch.clear();
       for (size_t bytes = 0; bytes < most_bytes && !stack_.empty() && is_small(stack_.back());) {
         const Bucket bucket = pop();
-        Points& points = batch.emplace_back(shop_.shape()).points();
+        Points& points = batch.emplace_back(shop_.shape(), bucket.has_whole_keys).points();
         points.resize(bucket.points->size() / stride_);
         points.load(*bucket.points, 0, points.size());
         bucket.points->discard();
@@ -105,6 +114,61 @@ class Partitioner {
       sample.load(spool, random_.below(spool.size() / stride_), 1, i);
     }
     return sample;
+  }
+
+  Points first_point(const Bucket& bucket) const {
+    Points point(shop_.shape());
+    point.resize(1);
+    point.load(*bucket.points, 0, 1);
+    return point;
+  }
+
+  void for_each_point(const Bucket& bucket, FunctionRef<void(Record)> use) const {
+    Points points(shop_.shape());
+    for (uint64_t at = 0, end = bucket.points->size() / stride_; at < end; at += points.size()) {
+      shop_.yield();
+      points.resize(std::min<uint64_t>(kPointsPerTask, end - at));
+      points.load(*bucket.points, at, points.size());
+      for (size_t i = 0; i < points.size(); ++i) use(points[i]);
+    }
+  }
+
+  // A sample sort. Each splitter's own points get a part to themselves, so a large key is copied
+  // only once.
+  void split_by_key(const Bucket& bucket) {
+    constexpr size_t kSamplesPerSplitter = 8;
+    const Points sample =
+        draw_sample(*bucket.points, KMeans::kMaxClusters / 2 * kSamplesPerSplitter);
+    std::vector<CoreRow> places(sample.size());
+    for (size_t i = 0; i < sample.size(); ++i) places[i] = place_of(sample[i]);
+    std::ranges::sort(places);
+    std::vector<CoreRow> splitters;
+    for (size_t i = kSamplesPerSplitter / 2; i < places.size(); i += kSamplesPerSplitter) {
+      if (splitters.empty() || splitters.back() != places[i]) splitters.push_back(places[i]);
+    }
+
+    std::vector<Bucket> parts;
+    for (size_t i = 0; i <= 2 * splitters.size(); ++i) {
+      parts.push_back({std::make_unique<Spool>(shop_.spools), i % 2 == 0, true});
+    }
+    for_each_point(bucket, [&](Record point) {
+      const CoreRow place = place_of(point);
+      const auto splitter = std::ranges::lower_bound(splitters, place);
+      const bool is_equal = splitter != splitters.end() && *splitter == place;
+      parts[2 * (splitter - splitters.begin()) + (is_equal ? 1 : 0)].points->append(point.bytes(),
+                                                                                    stride_);
+    });
+    push(parts);
+  }
+
+  void write_chain(const Bucket& bucket) {
+    const Points first = first_point(bucket);
+    ListChain chain(lists_, shop_.shape(), first[0].kind());
+    chain.set_key(first[0].key());
+    for_each_point(bucket, [&](Record point) { chain.add(point.row(0)); });
+    const ChainStart start{place_of(first[0]), chain.finish()};
+    clusters_.chain_starts.append(&start, sizeof start);
+    done_ += bucket.points->size() / stride_;
   }
 
   // A vector that fills much of a bucket would never leave it, however often it was split.
@@ -183,11 +247,15 @@ class Partitioner {
       if (const Id first = copies.finish(); first != kNoId) owner.edit(0).header().next = first;
       owner.append_to(*parts[owner_label].points);
     }
-    // Large parts go on top, so that the small ones come in runs, which fill batches.
+    for (Bucket& part : parts) part.defeats_kmeans = part.points->size() * 100 > source.size() * 99;
+    push(parts);
+  }
+
+  // Large parts go on top, so that the small ones come in runs, which fill batches.
+  void push(std::vector<Bucket>& parts) {
     std::ranges::stable_partition(parts, [&](const Bucket& part) { return is_small(part); });
     for (Bucket& part : parts) {
       part.points->rest();
-      part.defeats_kmeans = part.points->size() * 100 > source.size() * 99;
       if (part.points->size() > 0) stack_.push_back(std::move(part));
     }
   }
@@ -205,11 +273,15 @@ class Partitioner {
 
 }  // namespace
 
-void partition(Workshop& shop, std::unique_ptr<Spool> points, Clusters& clusters, Spool& lists) {
-  const uint64_t total = points->size() / Points::stride_for(shop.shape());
+void partition(Workshop& shop, std::unique_ptr<Spool> points, std::unique_ptr<Spool> listed,
+               Clusters& clusters, Spool& lists) {
+  const uint64_t total = (points->size() + listed->size()) / Points::stride_for(shop.shape());
   if (total == 0) return;
   shop.report(CORE_PHASE_PARTITION, 0, total);
-  Partitioner(shop, clusters, lists, total).run(std::move(points));
+  Partitioner partitioner(shop, clusters, lists, total);
+  partitioner.run(std::move(points));
+  partitioner.run(std::move(listed));
+  clusters.close_graph();
 }
 
 }  // namespace pgdisk

@@ -12,10 +12,10 @@ constexpr size_t kMostSortedBytes = size_t{4} << 20;
 }  // namespace
 
 RowTableWriter::RowTableWriter(Workshop& shop, const Geometry& geometry, uint32_t first_block,
-                               RowRange rows)
+                               RowRange rows, size_t code_bytes)
     : shop_(shop),
       geometry_(geometry),
-      code_bytes_(shop.codec.row_code().bytes()),
+      code_bytes_(code_bytes),
       entry_bytes_(sizeof(RowKey) + code_bytes_),
       most_sorted_(std::min(kMostSortedBytes, shop.working_memory() / 2) / entry_bytes_),
       rows_(rows),
@@ -133,7 +133,7 @@ void RowTableWriter::close_page(size_t level, CoreRow high) {
   parent.insert_key(parent.size(), key);
 }
 
-void RowTableWriter::finish(FunctionRef<uint8_t*(uint32_t)> page_at) {
+uint32_t RowTableWriter::close() {
   page_with_room(0, 0, 0);
   for (close_buckets(); !waiting_.empty(); shop_.yield()) {
     const Bucket bucket = std::move(waiting_.back());
@@ -143,7 +143,10 @@ void RowTableWriter::finish(FunctionRef<uint8_t*(uint32_t)> page_at) {
     bucket.entries->discard();
   }
   for (size_t level = 0; level + 1 < levels_.size(); ++level) close_page(level, kEndOfRows);
+  return last_block_ + 1;
+}
 
+void RowTableWriter::write(FunctionRef<uint8_t*(uint32_t)> page_at) {
   uint32_t block = root_;
   std::memcpy(page_at(block), levels_.back().page->bytes(), CORE_PAGE_BYTES);
   for (uint64_t at = 0; at < closed_pages_.size(); at += CORE_PAGE_BYTES) {

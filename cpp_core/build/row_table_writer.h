@@ -23,14 +23,19 @@ struct RowRange {
 class RowTableWriter {
  public:
   // The table takes the blocks from `first_block` on, apart from those of maps.
-  RowTableWriter(Workshop& shop, const Geometry& geometry, uint32_t first_block, RowRange rows);
+  RowTableWriter(Workshop& shop, const Geometry& geometry, uint32_t first_block, RowRange rows,
+                 size_t code_bytes);
 
   uint32_t root() const { return root_; }
   uint32_t estimate_leaves(uint64_t records) const;
 
   void add_rows(Record record);
+  // For a tree without codes.
+  void add(RowKey key) { route(reinterpret_cast<const uint8_t*>(&key)); }
+  // Packs the pages. Returns the first block after them.
+  uint32_t close();
   // `page_at` gives the place for a block's bytes. It is asked for ascending blocks.
-  void finish(FunctionRef<uint8_t*(uint32_t)> page_at);
+  void write(FunctionRef<uint8_t*(uint32_t)> page_at);
 
  private:
   struct Bucket {

@@ -21,6 +21,7 @@ struct Node {
   uint16_t pinned;
   uint16_t offered;
   uint16_t candidates;
+  uint32_t successor;
 };
 
 struct Batch {
@@ -50,7 +51,8 @@ class SecondPass {
         clusters_(clusters),
         edges_(edges),
         back_edges_(back_edges),
-        numbering_(numbering) {}
+        numbering_(numbering),
+        graphs_(clusters.graphs) {}
 
   void run(PageWriter& writer) {
     std::vector<Scratch> scratch(shop_.workers.thread_count(), Scratch(shape_.dims));
@@ -71,7 +73,6 @@ class SecondPass {
   MutableRecord record(Batch& batch, size_t i) const {
     return {&batch.records[i * shape_.slot_bytes], shape_};
   }
-  uint32_t successor_of(uint32_t node) const { return (node + 1) % clusters_.node_count; }
 
   size_t load(Batch& batch) {
     // A batch has a share for points and one for records, since each keeps its largest size.
@@ -116,8 +117,10 @@ class SecondPass {
     };
 
     const std::span<const Ranked> offers = back_edges_.offers_to(next_);
+    if (next_ == graph_.end_node()) graphs_.next(graph_);
+    const uint32_t successor = next_ + 1 == graph_.end_node() ? graph_.first_node : next_ + 1;
     refer(next_);
-    refer(successor_of(next_));
+    refer(successor);
     for (const Ranked offer : offers) {
       if (BackEdges::is_vital(offer) && candidates() <= shape_.max_degree / 4) refer(offer.tag());
     }
@@ -128,7 +131,7 @@ class SecondPass {
          std::span(targets_).subspan(batch.nodes.size() * shape_.max_degree, shape_.max_degree)) {
       if (target != kNoId) refer(target);
     }
-    batch.nodes.push_back({static_cast<uint32_t>(start), pinned, offered, candidates()});
+    batch.nodes.push_back({static_cast<uint32_t>(start), pinned, offered, candidates(), successor});
   }
 
   void load_points(Points& points) {
@@ -174,7 +177,7 @@ class SecondPass {
     std::memset(out.mutable_bytes(), 0, shape_.slot_bytes);
     std::memcpy(out.mutable_bytes(), point.bytes(), shape_.edges_offset());
     out.header().id = numbering_.first_node + point.id();
-    out.header().successor = numbering_.first_node + successor_of(point.id());
+    out.header().successor = numbering_.first_node + node.successor;
     out.header().next = numbering_.list_id(point.header().next);
 
     codec.decode(point, scratch.point.data());
@@ -215,6 +218,8 @@ class SecondPass {
   BackEdges& back_edges_;
   Numbering numbering_;
 
+  SpoolReader<GraphExtent> graphs_;
+  GraphExtent graph_{};
   uint32_t next_ = 0;
   IdTable table_;  // node numbers to positions
   std::vector<Wanted> wanted_;

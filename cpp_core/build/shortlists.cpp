@@ -46,19 +46,21 @@ Offsets offsets_from(const float* origin, std::span<const float> points, size_t 
 
 }  // namespace
 
-void find_shortlists(Workshop& shop, const Clusters& clusters, size_t length, Spool& shortlists) {
+void find_shortlists(Workshop& shop, const Clusters& clusters, const GraphExtent& graph,
+                     size_t length, Spool& shortlists) {
+  if (graph.cluster_count == 1) return shortlists.append(&graph.first_cluster, sizeof(uint32_t));
   const size_t dims = shop.codec.dims();
   const size_t batch_size = std::clamp<size_t>(
       shop.working_memory() / 2 / (dims * sizeof(float) + 4 * length * sizeof(Ranked)), 1, 4096);
   simd::Aligned<float> batch;
   simd::Aligned<float> group;
   Panel panel;
-  for (uint32_t first = 0; first < clusters.count(); first += batch_size) {
-    std::vector<Nearest> nearest(std::min<size_t>(batch_size, clusters.count() - first));
+  for (uint32_t first = graph.first_cluster; first < graph.end_cluster(); first += batch_size) {
+    std::vector<Nearest> nearest(std::min<size_t>(batch_size, graph.end_cluster() - first));
     clusters.load_centroids(first, nearest.size(), dims, batch);
 
-    for (uint32_t other = 0; other < clusters.count(); other += kGroup) {
-      const size_t group_size = std::min<size_t>(kGroup, clusters.count() - other);
+    for (uint32_t other = graph.first_cluster; other < graph.end_cluster(); other += kGroup) {
+      const size_t group_size = std::min<size_t>(kGroup, graph.end_cluster() - other);
       clusters.load_centroids(other, group_size, dims, group);
       panel.pack(offsets_from(group.data(), group, dims));
       shop.run(divide_up(nearest.size(), kClustersPerTask), [&](size_t task, size_t) {

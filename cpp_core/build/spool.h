@@ -2,6 +2,7 @@
 // from then on all lie in the host's temporary files.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstring>
@@ -73,6 +74,37 @@ class Spool {
   uint64_t in_file_ = 0;  // the chunks hold the bytes after these
   size_t room_ = 0;       // in the last chunk
   std::vector<std::unique_ptr<Chunk>> chunks_;
+};
+
+// Reads a spool of plain values from its start.
+template <class T>
+class SpoolReader {
+ public:
+  explicit SpoolReader(const Spool& spool) : spool_(spool) {}
+
+  // False at the end, which leaves `value` as it was.
+  bool next(T& value) {
+    if (position_ == values_.size()) {
+      values_.resize(std::min<uint64_t>(Spool::kChunkBytes, spool_.size() - read_) / sizeof(T));
+      spool_.read(read_, values_.data(), values_.size() * sizeof(T));
+      read_ += values_.size() * sizeof(T);
+      position_ = 0;
+    }
+    if (values_.empty()) return false;
+    value = values_[position_++];
+    return true;
+  }
+
+  template <class Use>
+  void for_each(Use use) {
+    for (T value{}; next(value);) use(value);
+  }
+
+ private:
+  const Spool& spool_;
+  uint64_t read_ = 0;
+  std::vector<T> values_;
+  size_t position_ = 0;
 };
 
 }  // namespace pgdisk

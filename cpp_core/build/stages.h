@@ -12,11 +12,14 @@
 
 namespace pgdisk {
 
-// Sorts the points into a k-means tree's order. Further rows with one vector go to `lists`.
-void partition(Workshop& shop, std::unique_ptr<Spool> points, Clusters& clusters, Spool& lists);
+// Sorts the points by key, and each key's into a k-means tree's order. Further rows with one vector
+// go to `lists`, as do those of `listed`.
+void partition(Workshop& shop, std::unique_ptr<Spool> points, std::unique_ptr<Spool> listed,
+               Clusters& clusters, Spool& lists);
 
-// Appends each cluster's `length` nearest clusters, nearest first, starting with itself.
-void find_shortlists(Workshop& shop, const Clusters& clusters, size_t length, Spool& shortlists);
+// Appends each of the graph's clusters' `length` nearest, nearest first, starting with itself.
+void find_shortlists(Workshop& shop, const Clusters& clusters, const GraphExtent& graph,
+                     size_t length, Spool& shortlists);
 
 // Vamana's first pass, with the search replaced by matrix products over nearby clusters. Appends
 // max_degree targets for each node to `edges`, padded with kNoId, and offers each edge back.

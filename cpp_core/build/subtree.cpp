@@ -47,21 +47,37 @@ uint64_t hash_vector(Record point) {
 }
 
 void Subtree::grow(const Codec& codec, size_t max_cluster) {
-  merge_copies();
-  split(codec, order_, max_cluster);
-}
-
-void Subtree::merge_copies() {
-  std::vector<std::pair<uint64_t, uint32_t>> hashes(points_.size());
-  for (uint32_t i = 0; i < hashes.size(); ++i) hashes[i] = {hash_vector(points_[i]), i};
-  std::ranges::sort(hashes);
-  for (const auto& [hash, i] : hashes) {
-    if (!order_.empty() && points_[i].has_same_vector(points_[order_.back()])) {
-      copies_.push_back({order_.back(), points_[i].row(0)});
+  std::vector<Sorted> sorted(points_.size());
+  for (uint32_t i = 0; i < sorted.size(); ++i) {
+    sorted[i] = {place_of(points_[i]), hash_vector(points_[i]), i};
+  }
+  std::ranges::sort(sorted);
+  for (auto first = sorted.begin(), end = first; first != sorted.end(); first = end) {
+    while (end != sorted.end() && end->place == first->place) ++end;
+    if (points_[first->position].is_list()) {
+      for (const Sorted& row : std::span(first, end)) listed_.push_back(row.position);
     } else {
-      order_.push_back(i);
+      grow_key(codec, {first, end}, max_cluster);
     }
   }
+}
+
+void Subtree::grow_key(const Codec& codec, std::span<const Sorted> sorted, size_t max_cluster) {
+  const size_t nodes_before = order_.size();
+  const size_t leaves_before = leaves_.size();
+  for (const Sorted& each : sorted) {
+    const Record point = points_[each.position];
+    if (!order_.empty() && point.has_same_vector(points_[order_.back()])) {
+      copies_.push_back({order_.back(), point.row(0)});
+    } else {
+      order_.push_back(each.position);
+    }
+  }
+  const std::span<uint32_t> members = std::span(order_).subspan(nodes_before);
+  if (!has_whole_keys_ || members.size() > codec.shape().max_degree + size_t{1}) {
+    split(codec, members, max_cluster);
+  }
+  runs_.push_back({points_[members.front()].key(), members.size(), leaves_.size() - leaves_before});
 }
 
 void Subtree::split(const Codec& codec, std::span<uint32_t> members, size_t max_cluster) {
@@ -129,12 +145,32 @@ void Subtree::save(Clusters& clusters, Spool& lists) {
 
   if (order_.size() >= kNoId - clusters.node_count) throw LimitExceeded("too many vectors");
   for (const uint32_t at : order_) clusters.points.append(points_[at].bytes(), points_.stride());
-  for (const Leaf& leaf : leaves_) {
-    const ClusterExtent extent{clusters.panels.size(), clusters.node_count, leaf.size};
-    clusters.extents.append(&extent, sizeof extent);
-    clusters.centroids.append(leaf.centroid.data(), leaf.centroid.size() * sizeof(float));
-    clusters.panels.append(leaf.panel.bytes().data(), leaf.panel.bytes().size());
-    clusters.node_count += leaf.size;
+  auto leaf = leaves_.begin();
+  for (const Run& run : runs_) {
+    clusters.turn_to_key(run.key);
+    if (run.leaves == 0) clusters.node_count += run.nodes;
+    for (size_t i = 0; i < run.leaves; ++i, ++leaf) {
+      const ClusterExtent extent{clusters.panels.size(), clusters.node_count, leaf->size};
+      clusters.extents.append(&extent, sizeof extent);
+      clusters.centroids.append(leaf->centroid.data(), leaf->centroid.size() * sizeof(float));
+      clusters.panels.append(leaf->panel.bytes().data(), leaf->panel.bytes().size());
+      clusters.open_graph.panel_bytes += leaf->panel.bytes().size();
+      clusters.node_count += leaf->size;
+    }
+  }
+  save_chains(clusters, lists);
+}
+
+void Subtree::save_chains(Clusters& clusters, Spool& lists) {
+  for (auto at = listed_.begin(); at != listed_.end();) {
+    const Record first = points_[*at];
+    ListChain chain(lists, first.shape(), first.kind());
+    chain.set_key(first.key());
+    for (; at != listed_.end() && place_of(points_[*at]) == place_of(first); ++at) {
+      chain.add(points_[*at].row(0));
+    }
+    const ChainStart start{place_of(first), chain.finish()};
+    clusters.chain_starts.append(&start, sizeof start);
   }
 }
 

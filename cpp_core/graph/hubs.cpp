@@ -18,12 +18,18 @@ Record checked_hub(RecordStore& store, Record record, Id id) {
 Id hub_after(RecordStore& store, Id previous) {
   RecordBuffer blank(store.shape());
   for (;;) {
-    const Id next = checked_hub(store, store.read(previous).record, previous).header().next;
+    const MutableRecord image = blank.reset(Kind::kHub);
+    Id next = kNoId;
+    {
+      const LockedRecord hub = store.read(previous);
+      next = checked_hub(store, hub.record, previous).header().next;
+      image.set_key(hub->key());
+    }
     if (next != kNoId) {
       store.check_reference(next, previous);
       return next;
     }
-    store.create(blank.reset(Kind::kHub), {&previous, 1}, previous, [](MutableRecord hub, Id id) {
+    store.create(image, {&previous, 1}, previous, [](MutableRecord hub, Id id) {
       return std::exchange(hub.header().next, id) == kNoId;
     });
   }
@@ -64,8 +70,8 @@ void write_hub(Index& index, Id hub, std::span<const Record> entries) {
   });
 }
 
-void set_hubs_in_use(RecordStore& store, size_t count) {
-  store.edit(kRootHub, [&](MutableRecord root) {
+void set_hubs_in_use(RecordStore& store, Id root_hub, size_t count) {
+  store.edit(root_hub, [&](MutableRecord root) {
     return std::exchange(root.header().successor, count) != count;
   });
 }
@@ -101,12 +107,15 @@ void fill_hub(const Codec& codec, std::span<const Record> entries, MutableRecord
   }
 }
 
-void for_each_hub(RecordStore& store, FunctionRef<void(Record)> use) {
+void for_each_hub(RecordStore& store, const GraphRoot& root, FunctionRef<void(Record)> use) {
   size_t in_use = 1;
-  for (Id id = kRootHub, seen = 0; id != kNoId && seen < in_use; ++seen) {
+  for (Id id = root[Part::kHub], seen = 0; id != kNoId && seen < in_use; ++seen) {
     const LockedRecord hub = store.read(id);
-    checked_hub(store, hub.record, id);
     if (seen == 0) in_use = hub->header().successor;
+    const bool is_stale =
+        hub->kind() != Kind::kHub || hub->key() != root.key() || in_use > kMaxHubs;
+    if (is_stale && store.shape().has_keys()) return;
+    checked_hub(store, hub.record, id);
     if (in_use > kMaxHubs) store.fail(id, "counts too many hubs");
     const Id next = hub->header().next;
     if (next != kNoId) store.check_reference(next, id);
@@ -115,26 +124,25 @@ void for_each_hub(RecordStore& store, FunctionRef<void(Record)> use) {
   }
 }
 
-uint32_t nodes_per_entry_point(const Metapage& meta) {
-  const uint32_t nodes = std::max<uint32_t>(meta.live_records, 1);
-  return nodes / entry_point_count(meta.shape, nodes);
+uint32_t nodes_per_entry_point(const Shape& shape, uint32_t nodes) {
+  return nodes == 0 ? 1 : nodes / entry_point_count(shape, nodes);
 }
 
 // Reservoir sampling. The hub's other entries are read, since its vector must stay their mean.
-void add_entry_point(Index& index, Record node, uint64_t choice) {
+void add_entry_point(Index& index, const GraphRoot& root, Record node, uint64_t choice) {
   RecordStore& store = index.store();
   const size_t max_degree = index.shape().max_degree;
   std::vector<Id> hubs;
   bool is_last_full = false;
-  for_each_hub(store, [&](Record hub) {
+  for_each_hub(store, root, [&](Record hub) {
     hubs.push_back(hub.id());
     is_last_full = hub.degree() == max_degree;
   });
-  if (hubs.empty()) store.fail(kRootHub, "counts no hubs");
+  if (hubs.empty()) store.fail(root[Part::kHub], "counts no hubs");
 
-  if (is_last_full && hubs.size() < hub_count(index.shape(), index.meta().live_records)) {
+  if (is_last_full && hubs.size() < hub_count(index.shape(), root[Part::kNodes])) {
     write_hub(index, hub_after(store, hubs.back()), {&node, 1});
-    return set_hubs_in_use(store, hubs.size() + 1);
+    return set_hubs_in_use(store, hubs.front(), hubs.size() + 1);
   }
   const Id hub = is_last_full ? hubs[choice / max_degree % hubs.size()] : hubs.back();
   std::vector<Id> others = targets_of(store, hub);
@@ -154,13 +162,13 @@ void EntryPointSample::consider(Id live_node) {
   stride_ *= 2;
 }
 
-void EntryPointSample::write_hubs(Index& index) const {
+void EntryPointSample::write_hubs(Index& index, Id root_hub) const {
   RecordStore& store = index.store();
   const size_t max_degree = index.shape().max_degree;
   std::vector<Id> ids(entry_point_count(index.shape(), nodes_));
   for (size_t i = 0; i < ids.size(); ++i) ids[i] = kept_[i * kept_.size() / ids.size()];
 
-  Id hub = kRootHub;
+  Id hub = root_hub;
   for (size_t first = 0; first < ids.size(); first += max_degree) {
     store.pages().yield();
     if (first > 0) hub = hub_after(store, hub);
@@ -168,7 +176,7 @@ void EntryPointSample::write_hubs(Index& index) const {
                           std::span(ids).subspan(first, std::min(max_degree, ids.size() - first)));
     write_hub(index, hub, entries.records);
   }
-  set_hubs_in_use(store, divide_up(ids.size(), max_degree));
+  set_hubs_in_use(store, root_hub, divide_up(ids.size(), max_degree));
 }
 
 void drop_dead_entry_points(RecordStore& store) {

@@ -2,6 +2,9 @@
 //
 // A search scans them as it scans any edges, and starts from the nearest. They are only hints:
 // one may be dead, or its slot reused. But while any node lives, the root hub has an edge.
+//
+// With keys, each large one has its own hubs, which change only under its lock. VACUUM may free
+// them, and nothing but the directory is sure to lead to a live node.
 #pragma once
 
 #include <span>
@@ -13,6 +16,8 @@
 namespace pgdisk {
 
 inline constexpr size_t kMaxHubs = 128;
+// A smaller key has none, since one more record would be a large share of its size.
+inline constexpr size_t kLeastNodesForHubs = 32;
 
 size_t hub_count(const Shape& shape, uint64_t nodes);
 size_t entry_point_count(const Shape& shape, uint64_t nodes);
@@ -21,22 +26,22 @@ size_t entry_point_count(const Shape& shape, uint64_t nodes);
 void fill_hub(const Codec& codec, std::span<const Record> entries, MutableRecord hub);
 
 // Shows each hub in use, locked.
-void for_each_hub(RecordStore& store, FunctionRef<void(Record)> use);
+void for_each_hub(RecordStore& store, const GraphRoot& root, FunctionRef<void(Record)> use);
 
 // A new node becomes an entry point with a chance of one in this, which keeps the sample even.
-uint32_t nodes_per_entry_point(const Metapage& meta);
+uint32_t nodes_per_entry_point(const Shape& shape, uint32_t nodes);
 
 // Rewrites one hub, to hold `node` too. `choice` is random. Needs the shared writers' lock.
-void add_entry_point(Index& index, Record node, uint64_t choice);
+void add_entry_point(Index& index, const GraphRoot& root, Record node, uint64_t choice);
 
-// Chooses all entry points afresh, evenly among the nodes of a sweep.
+// Chooses all entry points afresh, evenly among the nodes of a graph.
 class EntryPointSample {
  public:
   explicit EntryPointSample(const Shape& shape) : most_kept_(2 * kMaxHubs * shape.max_degree) {}
 
   void consider(Id live_node);
   bool empty() const { return kept_.empty(); }
-  void write_hubs(Index& index) const;
+  void write_hubs(Index& index, Id root_hub) const;
 
  private:
   size_t most_kept_;

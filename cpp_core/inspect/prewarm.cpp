@@ -71,9 +71,9 @@ class Warmer {
 
 }  // namespace
 
-// Every search reads the metapage, the maps and the hubs, and then walks out from the entry
-// points. So the records go breadth first from those, as DiskANN's node cache does. The row table
-// follows the entry points, since one filter or pass may read all of it.
+// Every search reads the metapage, the maps, any directory and the hubs, and then walks out from
+// the entry points. So the records go breadth first from those, as DiskANN's node cache does. The
+// row table follows the entry points, since one filter or pass may read all of it.
 uint32_t prewarm(Index& index, uint32_t max_pages) {
   RecordStore& store = index.store();
   const Geometry& geometry = store.geometry();
@@ -91,10 +91,16 @@ uint32_t prewarm(Index& index, uint32_t max_pages) {
         targets.push_back(record.target(i));
       }
     };
-    for_each_hub(store, [&](Record hub) {
-      targets.insert(targets.begin(), hub.id());
-      note_targets(hub);
+    if (index.directory() != nullptr) warmer.read_row_table(index.directory()->tree());
+    std::vector<Id> hubs;
+    index.for_each_root([&](const GraphRoot& root) {
+      if (hubs.size() >= max_pages) return;
+      for_each_hub(store, root, [&](Record hub) {
+        hubs.push_back(hub.id());
+        note_targets(hub);
+      });
     });
+    targets.insert(targets.begin(), hubs.rbegin(), hubs.rend());
     for (size_t at = 0;; ++at) {
       for (const Id id : targets) {
         if (warmer.claim(store.block_of(id))) queue.push_back(id);

@@ -17,7 +17,10 @@ CoreStats collect_stats(Index& index) {
                    .max_chunks = meta.shape.chunks,
                    .training_samples = 0,
                    .update_combining = meta.shape.update_combining != 0,
-                   .format_version = stats.format_version};
+                   .format_version = stats.format_version,
+                   .has_keys = meta.shape.has_keys()};
+  if (meta.shape.has_keys())
+    index.for_each_root([&](const GraphRoot& root) { stats.keys += root.has_links() ? 1 : 0; });
 
   for (Sweep sweep(index.store(), {}); sweep.next();) {
     for (size_t i = 0; i < sweep.size(); ++i) {

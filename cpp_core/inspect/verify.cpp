@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graph/hubs.h"
+#include "graph/key_walk.h"
 #include "graph/links.h"
 #include "inspect/inspect.h"
 #include "inspect/verify_rows.h"
@@ -17,13 +18,15 @@ namespace {
 class Verifier {
  public:
   Verifier(Index& index, const CoreRowVisitor& visitor, bool quiescent)
-      : store_(index.store()), visitor_(visitor), quiescent_(quiescent) {
-    if (index.row_table() != nullptr) row_table_.emplace(index);
+      : index_(index), store_(index.store()), visitor_(visitor), quiescent_(quiescent) {
+    if (index.row_table() != nullptr) row_table_.emplace(index, *index.row_table());
   }
 
   void run() {
     check_fixed_records();
     if (row_table_) row_table_->check_tree();
+    if (index_.directory() != nullptr)
+      RowTableVerifier(index_, index_.directory()->tree()).check_tree();
     const VacantRegions vacant = store_.vacant_regions();
     Sweep(store_, {}).for_each([&](Record record) {
       check_record(record);
@@ -33,7 +36,7 @@ class Verifier {
       if (quiescent_) check_links(record);
     });
     if (!quiescent_) return;
-    check_ring();
+    index_.directory() != nullptr ? check_keys() : check_ring(some_node_, nodes_);
     if (lists_reached_ != lists_) {
       store_.fail(some_list_, "or another list cannot be reached: the chains hold " +
                                   std::to_string(lists_reached_) + " of " + std::to_string(lists_));
@@ -42,7 +45,8 @@ class Verifier {
 
  private:
   void check_fixed_records() {
-    for_each_hub(store_, [](Record) {});
+    if (store_.read(kRootHub)->kind() != Kind::kHub) store_.fail(kRootHub, "should be a hub");
+    if (index_.directory() == nullptr) for_each_hub(store_, index_.find_root(0), [](Record) {});
     if (store_.read(kLongestHub)->kind() != Kind::kHub) store_.fail(kLongestHub, "should be a hub");
     for (const Placement placement : {Placement::kExtreme, Placement::kZero, Placement::kNull}) {
       const ListHead head = list_for(placement);
@@ -90,6 +94,7 @@ class Verifier {
     if (rows_.empty()) return;
     const auto ignored = std::make_unique<bool[]>(rows_.size());
     call_host(store_.pages().guard(), [&] {
+      if (visitor_.note_key != nullptr) visitor_.note_key(visitor_.context, record.key());
       visitor_.visit(visitor_.context, rows_.data(), static_cast<int>(rows_.size()), ignored.get());
     });
   }
@@ -105,9 +110,10 @@ class Verifier {
     ++nodes_;
     some_node_ = record.id();
     for (size_t i = 0; i < record.degree(); ++i) {
-      if (!store_.read(record.target(i))->is_in_graph()) {
+      const LockedRecord target = store_.read(record.target(i));
+      if (!target->is_in_graph() || target->key() != record.key()) {
         store_.fail(record.id(), "has an edge to record " + std::to_string(record.target(i)) +
-                                     ", which is not a node,");
+                                     ", which is not a node of its graph,");
       }
     }
   }
@@ -130,21 +136,52 @@ class Verifier {
   }
 
   // If one walk meets every live node and returns, each can be reached from any other.
-  void check_ring() {
-    Id id = some_node_;
-    for (uint64_t met = 1; met <= nodes_; ++met) {
+  void check_ring(Id first, uint64_t nodes) {
+    Id id = first;
+    for (uint64_t met = 1; met <= nodes; ++met) {
       store_.pages().yield();
       const RecordHeader header = store_.read(id)->header();
       if (header.kind != Kind::kNode) store_.fail(id, "is on the ring but not a node");
       const Id next = skip_dead(store_, id, header.successor, &RecordHeader::successor);
-      if (next == kNoId || (next == some_node_) != (met == nodes_)) {
+      if (next == kNoId || (next == first) != (met == nodes)) {
         store_.fail(id, "breaks the ring after " + std::to_string(met) + " of " +
-                            std::to_string(nodes_) + " nodes, leaving some unreachable,");
+                            std::to_string(nodes) + " nodes, leaving some unreachable,");
       }
       id = next;
     }
   }
 
+  uint64_t count_living(const GraphRoot& root, Part link) {
+    uint64_t count = 0;
+    LinkCursor cursor(store_, root, link);
+    while (cursor.next([](Record) {})) ++count;
+    if (cursor.stray() != kNoId) store_.fail(cursor.stray(), "is linked among another kind or key");
+    return count;
+  }
+
+  void check_keys() {
+    uint64_t nodes_reached = 0;
+    index_.for_each_root([&](const GraphRoot& root) {
+      for (const Part link : kLinkParts) {
+        const uint64_t count = count_living(root, link);
+        (link == Part::kRing ? nodes_reached : lists_reached_) += count;
+        if (link == Part::kRing) check_ring(first_living(store_, root, link), count);
+      }
+      for (const Part part : {Part::kHub, Part::kLongestHub}) {
+        if (!root.has(part)) continue;
+        const LockedRecord hub = store_.read(root[part]);
+        if (hub->kind() != Kind::kHub || hub->key() != root.key()) {
+          store_.fail(root[part], "is not the hub that the directory says");
+        }
+      }
+    });
+    if (nodes_reached != nodes_) {
+      store_.fail(some_node_, "or another node is unreachable: the directory leads to " +
+                                  std::to_string(nodes_reached) + " of " + std::to_string(nodes_));
+    }
+  }
+
+  Index& index_;
   RecordStore& store_;
   const CoreRowVisitor& visitor_;
   bool quiescent_;

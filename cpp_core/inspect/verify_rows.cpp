@@ -4,8 +4,6 @@
 
 namespace pgdisk {
 
-RowTableVerifier::RowTableVerifier(Index& index) : index_(index), table_(*index.row_table()) {}
-
 void RowTableVerifier::check_tree() {
   uint16_t top = 0;
   table_.read(0, UINT16_MAX, [&](RowPage root, uint32_t) { top = root.header().level; });

@@ -9,8 +9,8 @@ namespace pgdisk {
 
 class RowTableVerifier {
  public:
-  // The index must have a row table.
-  explicit RowTableVerifier(Index& index);
+  // For the index's row table, or the tree of its directory.
+  RowTableVerifier(Index& index, const RowTable& table) : index_(index), table_(table) {}
 
   // The tree's order, bounds and marks, and each entry by itself.
   void check_tree();
@@ -24,7 +24,7 @@ class RowTableVerifier {
   bool is_code_of(Record record, const uint8_t* code);
 
   Index& index_;
-  RowTable& table_;
+  const RowTable& table_;
   std::vector<float> point_;
 };
 

@@ -170,6 +170,7 @@ bool Codec::has_point(Record record, const float* point, Record image) const {
   const Centre::Split split = centres()[centre].split(point, scratch.data());
   if (split.weight != record.header().centre_weight) return false;
   RecordBuffer other(shape_);
+  other.record().set_key(image.key());
   store(point, {split, centre}, other.record(), scratch.data());
   return record.has_same_vector(other.record());
 }

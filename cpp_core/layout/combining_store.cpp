@@ -69,6 +69,11 @@ class CombiningStore final : public RecordStore {
       announce(image, id);
       choose_targets(id, near);
       Survey& target = targets_.back();
+      if (anchor == kNoId) {
+        if (!link(image, id)) return kNoId;
+        if (try_to_store(image, id, target)) return id;
+        continue;
+      }
 
       PageLocks locks(pages());
       locks.add_both(geometry().map_block(id), geometry().map_block(anchor));
@@ -128,6 +133,18 @@ class CombiningStore final : public RecordStore {
     stage(locks, record, slot);
     locks.stage_value(target.block, kPageGenerationOffset, ++target.generation);
     stage_entry(locks, record.id(), slot);
+  }
+
+  bool try_to_store(MutableRecord image, Id id, Survey& target) {
+    PageLocks locks(pages());
+    if (entry(locks.add(geometry().map_block(id)), id) != kUnmapped ||
+        generation_of(locks.add(target.block)) != target.generation) {
+      return false;
+    }
+    image.header().id = id;
+    fill(locks, target, image);
+    locks.commit();
+    return true;
   }
 
   // Moves the changed record to `target` if there is one, and otherwise rewrites it where it is.

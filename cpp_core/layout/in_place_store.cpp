@@ -51,18 +51,21 @@ class InPlaceStore final : public RecordStore {
 
   Id create(MutableRecord image, std::span<const Id> near, Id anchor, Link link) override {
     for (;; pages().yield()) {
-      const Id id = choose_id(near);
+      const Id id = choose_id(image.key(), near);
       announce(image, id);
+      if (anchor == kNoId && !link(image, id)) return kNoId;
       PageLocks locks(pages());
-      if (!lock_target(locks, block_of(id), block_of(anchor)) ||
+      if (!lock_target(locks, block_of(id), block_of(anchor == kNoId ? id : anchor)) ||
           checked(locks[block_of(id)], id, id).kind() != Kind::kFree) {
         continue;
       }
-      const MutableRecord linked =
-          scratch().assign(checked(locks[block_of(anchor)], anchor, anchor));
-      if (!link(linked, id)) return kNoId;
+      if (anchor != kNoId) {
+        const MutableRecord linked =
+            scratch().assign(checked(locks[block_of(anchor)], anchor, anchor));
+        if (!link(linked, id)) return kNoId;
+        stage(locks, linked, anchor);
+      }
       image.header().id = id;
-      stage(locks, linked, anchor);
       stage(locks, image, id);
       locks.commit();
       return id;
@@ -94,15 +97,42 @@ class InPlaceStore final : public RecordStore {
   }
 
   // A neighbour's page is about to be written anyway, and later searches read both at once.
-  Id choose_id(std::span<const Id>& near) {
+  Id choose_id(CoreKey key, std::span<const Id>& near) {
     constexpr size_t kNearPagesTried = 6;
     near = near.first(std::min(near.size(), kNearPagesTried));
     for (; !near.empty(); near = near.subspan(1)) {
       if (const Id id = free_slot(block_of(near[0])); id != kNoId) return id;
     }
+    return directory() != nullptr ? choose_id_in_key(key) : choose_any_id();
+  }
+
+  // A key fills pages of its own once a half-empty one is small beside those that it has.
+  Id choose_id_in_key(CoreKey key) {
+    constexpr size_t kLeastPagesOfKey = 8;
+    const GraphRoot root = directory()->find(key);
+    if (root.has(Part::kPage) && is_plausible_hint(root[Part::kPage])) {
+      if (const Id id = free_slot(root[Part::kPage]); id != kNoId) return id;
+    }
+    const Id id = choose_any_id();
+    const size_t slots = geometry().slots_per_page();
+    if (slots > 1 && root.has(Part::kNodes) && root[Part::kNodes] >= kLeastPagesOfKey * slots) {
+      directory()->set(key, Part::kPage, block_of(id));
+      pages().note_room(block_of(id), false);
+    }
+    return id;
+  }
+
+  // Whether the key of the record before this free slot is filling the page.
+  bool is_kept_for_a_key(Id free) {
+    if (directory() == nullptr || free == geometry().first_slot(block_of(free))) return false;
+    const CoreKey key = read(free - 1)->key();
+    return directory()->find(key)[Part::kPage] == block_of(free);
+  }
+
+  Id choose_any_id() {
     for (uint32_t block = 0; (block = pages().find_room()) != CORE_NO_BLOCK; pages().yield()) {
       if (!is_plausible_hint(block)) continue;
-      if (const Id id = free_slot(block); id != kNoId) return id;
+      if (const Id id = free_slot(block); id != kNoId && !is_kept_for_a_key(id)) return id;
       pages().note_room(block, false);
     }
     const uint32_t block = extend();

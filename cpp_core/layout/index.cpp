@@ -17,6 +17,38 @@ void Index::refresh() {
   if (meta_.codec_hash != old_hash) codec_.load_centres(pages_, meta_);
 }
 
+GraphRoot Index::find_root(CoreKey key) {
+  if (directory() == nullptr) {
+    GraphRoot root(0);
+    for (const Placement placement : {Placement::kExtreme, Placement::kZero, Placement::kNull}) {
+      root[link_to(list_for(placement).kind)] = list_for(placement).id;
+    }
+    root[Part::kHub] = kRootHub;
+    root[Part::kLongestHub] = kLongestHub;
+    root[Part::kNodes] = meta_.live_records;
+    return root;
+  }
+  // A link may name a record that was never written, on a page that a crash has lost.
+  GraphRoot root = directory()->find(key);
+  for (const Part link : kLinkParts) {
+    if (root.has(link) && !store_->is_in_file(root[link])) root[link] = kNoId;
+  }
+  for (const Part hub : {Part::kHub, Part::kLongestHub}) {
+    if (root.has(hub) && !store_->is_in_file(root[hub])) {
+      throw Damage(meta_.directory_root, "a hub past the end, in the directory that begins");
+    }
+  }
+  return root;
+}
+
+void Index::for_each_root(FunctionRef<void(const GraphRoot&)> use) {
+  if (directory() == nullptr) return use(find_root(0));
+  for (auto key = directory()->next_key(0); key; key = directory()->next_key(*key + 1)) {
+    pages_.yield();
+    use(find_root(*key));
+  }
+}
+
 // Readers ignore the stored centre until the metapage, written last, says that there is one.
 void Index::set_centre(const float* point) {
   Codec codec = codec_;

@@ -36,6 +36,13 @@ class Index {
   RecordStore& store() { return *store_; }
   // Null in format 1.
   RowTable* row_table() { return store_->row_table(); }
+  // Null without keys.
+  Directory* directory() { return store_->directory(); }
+
+  // In an index without keys, the one root is made of the fixed records.
+  GraphRoot find_root(CoreKey key);
+  // Shows the root of each key, with no page locked.
+  void for_each_root(FunctionRef<void(const GraphRoot&)> use);
 
  private:
   Pages pages_;

@@ -19,6 +19,7 @@ Metapage Metapage::checked(const uint8_t* page) {
     throw Damage(kMetaBlock, "impossible sizes of codes or regions");
   }
   if (!meta.has_row_table()) {
+    if (meta.shape.has_keys()) throw Damage(kMetaBlock, "keys in format 1");
     meta.row_root = meta.row_leaves = meta.last_centre_block = 0;
     meta.row_code_bits = meta.later_centres = meta.region_bits = meta.vacant_regions = 0;
   }

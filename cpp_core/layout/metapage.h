@@ -45,6 +45,9 @@ struct Metapage {
   uint32_t last_centre_block;  // their pages form a chain, from the last one back
   uint16_t region_bits;        // see VacantRegions
   uint16_t vacant_regions;
+  // These two are zero without keys.
+  uint32_t directory_root;
+  uint32_t freeing_rounds;  // see for_each_linked_record
 
   static uint32_t version_for(const CoreOptions& options) {
     return options.format_version == 0 ? kNewestVersion : options.format_version;
@@ -55,6 +58,6 @@ struct Metapage {
   static Metapage read(Pages& pages);
   static void edit(Pages& pages, FunctionRef<void(Metapage&)> change);
 };
-static_assert(sizeof(Metapage) == 88);
+static_assert(sizeof(Metapage) == 96);
 
 }  // namespace pgdisk

@@ -35,6 +35,7 @@ class Pages {
   }
 
  private:
+  friend class KeyLock;
   friend class PageLock;
   friend class PageLocks;
   friend class WriterLock;
@@ -143,6 +144,21 @@ class WriterLock {
  private:
   Pages& pages_;
   CoreWriterLock mode_;
+};
+
+class KeyLock {
+ public:
+  KeyLock(Pages& pages, CoreKey key) : pages_(pages), key_(key) {
+    pages_.call(pages_.host_.lock_key, key_);
+  }
+  KeyLock(const KeyLock&) = delete;
+  ~KeyLock() noexcept(false) {
+    if (Pages::may_unlock()) pages_.call(pages_.host_.unlock_key, key_);
+  }
+
+ private:
+  Pages& pages_;
+  CoreKey key_;
 };
 
 }  // namespace pgdisk

@@ -16,7 +16,7 @@ namespace pgdisk {
 using Id = uint32_t;
 inline constexpr Id kNoId = UINT32_MAX;
 
-// Every index starts with these records, and never frees them.
+// Every index starts with these records, and never frees them. One with keys leaves them empty.
 inline constexpr Id kRootHub = 0;
 inline constexpr Id kExtremeRows = 1;
 inline constexpr Id kZeroRows = 2;
@@ -75,6 +75,12 @@ class Record {
   Id id() const { return header().id; }
   size_t degree() const { return header().degree; }
 
+  CoreKey key() const {
+    return shape_->has_keys()
+               ? load_unaligned<CoreKey>(bytes_ + shape_->key_offset()) % CORE_KEY_LIMIT
+               : 0;
+  }
+
   bool is_live_node() const { return kind() == Kind::kNode; }
   bool is_in_graph() const { return kind() == Kind::kNode || kind() == Kind::kTombstone; }
   bool is_list() const { return kind() >= Kind::kCopies && kind() <= Kind::kNullList; }
@@ -86,7 +92,8 @@ class Record {
             header().centre_weight};
   }
 
-  // With the rounding error compared too, equal bytes all but prove equal source vectors.
+  // With the rounding error compared too, equal bytes all but prove equal source vectors. The
+  // keys must be equal as well.
   bool has_same_vector(Record other) const {
     return header().centre == other.header().centre &&
            std::memcmp(bytes_ + kVectorStart, other.bytes_ + kVectorStart, vector_bytes()) == 0;
@@ -168,6 +175,11 @@ class MutableRecord : public Record {
   }
   void release() const { store_unaligned<uint64_t>(0, mutable_bytes()); }
 
+  void set_key(CoreKey key) const {
+    if (shape().has_keys()) store_unaligned(key, mutable_bytes() + shape().key_offset());
+  }
+
+  // With its key.
   void copy_vector(Record from) const {
     header().centre = from.header().centre;
     std::memcpy(mutable_bytes() + kVectorStart, from.bytes() + kVectorStart, vector_bytes());

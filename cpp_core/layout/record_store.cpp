@@ -15,6 +15,7 @@ RecordStore::RecordStore(Pages& pages, const Metapage& meta, Codec& codec, uint3
       scratch_(shape_),
       blank_(shape_) {
   if (meta.has_row_table()) row_table_.emplace(pages, supply_, codec, meta.row_root);
+  if (shape_.has_keys()) directory_.emplace(pages, supply_, meta.directory_root);
 }
 
 Id RecordStore::id_limit() {

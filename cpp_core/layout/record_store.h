@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
+#include "layout/directory.h"
 #include "layout/geometry.h"
 #include "layout/pages.h"
 #include "layout/record.h"
@@ -43,6 +44,7 @@ class RecordStore {
   const Geometry& geometry() const { return geometry_; }
   const PageSupply& supply() const { return supply_; }
   RowTable* row_table() { return row_table_ ? &*row_table_ : nullptr; }
+  Directory* directory() { return directory_ ? &*directory_ : nullptr; }
 
   VacantRegions vacant_regions() const {
     return row_table_ ? VacantRegions(pages_) : VacantRegions();
@@ -94,7 +96,8 @@ class RecordStore {
   virtual void edit_neighbors(std::span<const Id> ids, Edit change) { edit(ids, change); }
 
   // Gives `image` a new id, stores it and changes `anchor`, atomically. Prefers the pages of
-  // `near`. Returns the id, or kNoId if `link` declined.
+  // `near`. Returns the id, or kNoId if `link` declined. If `anchor` is kNoId, `link` gets the
+  // image instead, with no page locked, before each attempt to store it.
   virtual Id create(MutableRecord image, std::span<const Id> near, Id anchor, Link link) = 0;
 
   // False if the record has no room, or takes no rows. Call it under the writers' lock.
@@ -134,6 +137,7 @@ class RecordStore {
   Geometry geometry_;
   PageSupply supply_;
   std::optional<RowTable> row_table_;
+  std::optional<Directory> directory_;
   // What the host last said. The metapage may count blank pages that a failover has lost, which is
   // good enough only for ids that records refer to.
   uint32_t known_blocks_ = 0;

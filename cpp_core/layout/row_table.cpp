@@ -195,9 +195,14 @@ void RowTable::put(CoreRow row, Id id, Record record, size_t position) {
   RowEntry entry{row, id, record.is_list() ? record.kind() : Kind::kNode, nullptr};
   if (has_code(record, position)) {
     std::vector<float> scratch;
-    codec_.encode_row(record, scratch, code.data());
+    codec_->encode_row(record, scratch, code.data());
     entry.code = code.data();
   }
+  put(entry);
+}
+
+void RowTable::put(const RowEntry& entry) {
+  const CoreRow row = entry.row;
   for (;; pages_.yield()) {
     bool is_put = false;
     bool is_marked = false;
@@ -306,6 +311,7 @@ void RowTable::set_empty_mark(CoreRow row, bool is_marked) {
 }
 
 void RowTable::count_leaves(int change) {
+  if (codec_ == nullptr) return;
   Metapage::edit(pages_, [&](Metapage& meta) {
     meta.row_leaves = std::max<int64_t>(int64_t{meta.row_leaves} + change, 0);
   });

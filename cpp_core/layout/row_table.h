@@ -23,14 +23,18 @@ class RowTable {
   static constexpr size_t kSettledBytes = RowPage::kRoom * 15 / 16;
 
   RowTable(Pages& pages, const PageSupply& supply, const Codec& codec, uint32_t root)
-      : pages_(pages), supply_(supply), codec_(codec), root_(root) {}
+      : pages_(pages), supply_(supply), codec_(&codec), root_(root) {}
+  // The same tree without codes, for the Directory.
+  RowTable(Pages& pages, const PageSupply& supply, uint32_t root)
+      : pages_(pages), supply_(supply), root_(root) {}
 
   Pages& pages() const { return pages_; }
   uint32_t root() const { return root_; }
-  size_t code_bytes() const { return codec_.row_code().bytes(); }
+  size_t code_bytes() const { return codec_ != nullptr ? codec_->row_code().bytes() : 0; }
 
   // Says that `row` is about to take this position in the record with this id.
   void put(CoreRow row, Id id, Record record, size_t position);
+  void put(const RowEntry& entry);
   // `rows` ascend. A leaf that this empties is marked in its parent, and readers pass it over.
   void remove(std::span<const CoreRow> rows);
 
@@ -63,7 +67,7 @@ class RowTable {
 
   Pages& pages_;
   const PageSupply& supply_;
-  const Codec& codec_;
+  const Codec* codec_ = nullptr;
   uint32_t root_;
 };
 

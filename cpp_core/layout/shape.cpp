@@ -50,6 +50,7 @@ Shape Shape::choose(const CoreOptions& options) {
   Shape shape{};
   shape.metric = options.metric;
   shape.element = options.element;
+  shape.key_bytes = options.has_keys ? sizeof(CoreKey) : 0;
   shape.source_dims = options.dimensions;
   shape.dims = Space::dims_for(options.dimensions);
 
@@ -95,6 +96,7 @@ bool Shape::is_sound() const {
   const bool record_fits = max_degree >= 2 && slot_bytes % 8 == 0 && record_bytes() <= slot_bytes &&
                            slot_bytes <= kPageBodyBytes;
   return known_types && vector_fits && code_fits && record_fits &&
+         (key_bytes == 0 || key_bytes == sizeof(CoreKey)) &&
          (update_combining == 0 || slots_per_page() >= kLeastSlotsToCombine);
 }
 

@@ -48,7 +48,8 @@ struct Shape {
   uint16_t chunks;
   uint16_t chunk_dims;
   uint16_t slot_bytes;
-  uint16_t update_combining;
+  uint8_t update_combining;
+  uint8_t key_bytes;  // 0 in an index without keys
 
   static Shape choose(const CoreOptions& options);
   bool is_sound() const;
@@ -60,8 +61,11 @@ struct Shape {
   Codebook::Shape codebook() const { return {dims, chunks, chunk_dims}; }
   size_t slots_per_page() const { return kPageBodyBytes / slot_bytes; }
 
-  // A record: header, vector, rows, edges. In a list, the rows take the edges' place too.
-  size_t rows_offset() const { return kRecordHeaderBytes + size_t{dims} * vector_bits / 8; }
+  bool has_keys() const { return key_bytes != 0; }
+
+  // A record: header, vector, key, rows, edges. In a list, the rows take the edges' place too.
+  size_t key_offset() const { return kRecordHeaderBytes + size_t{dims} * vector_bits / 8; }
+  size_t rows_offset() const { return key_offset() + key_bytes; }
   size_t edges_offset() const { return rows_offset() + kRowsInNode * kRowBytes; }
   size_t rows_in_list() const { return (slot_bytes - rows_offset()) / kRowBytes; }
 

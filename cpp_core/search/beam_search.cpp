@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <limits>
 
 #include "base/random.h"
 #include "graph/hubs.h"
@@ -35,14 +36,22 @@ void BeamSearch::start(const Settings& settings) {
 
   rank_entry_points(kEntryPointsQueued);
   for (const Ranked entry : entries_) frontier_.suggest(entry);
-  if (scorer_.favors_long_vectors()) {
-    // These have no other parent to give a second estimate.
-    constexpr float kMargin = 3;
-    const LockedRecord hub = store_.read(kLongestHub);
-    scorer_.score(hub.record);
-    const EdgeEstimates edges = estimate_edges(hub.record, 0);
-    for (size_t i = 0; i < edges.targets.size(); ++i) frontier_.add(edges.ranked(i, kMargin));
+  for (const GraphRoot& root : settings.graphs) {
+    if (!root.has(Part::kHub) && root.has(Part::kRing)) {
+      frontier_.add(Ranked(std::numeric_limits<float>::lowest(), root[Part::kRing]));
+    }
+    if (scorer_.favors_long_vectors() && root.has(Part::kLongestHub)) queue_longest(root);
   }
+}
+
+void BeamSearch::queue_longest(const GraphRoot& root) {
+  // These have no other parent to give a second estimate.
+  constexpr float kMargin = 3;
+  const LockedRecord hub = store_.read(root[Part::kLongestHub]);
+  if (hub->kind() != Kind::kHub) return;
+  scorer_.score(hub.record);
+  const EdgeEstimates edges = estimate_edges(hub.record, 0);
+  for (size_t i = 0; i < edges.targets.size(); ++i) frontier_.add(edges.ranked(i, kMargin));
 }
 
 // The record must be the last one scored.
@@ -59,7 +68,7 @@ void BeamSearch::rank_entry_points(size_t count) {
   entries_.assign(count, Ranked(INT64_MAX));
   random_entries_.clear();
   size_t hubs = 0;
-  for_each_hub(store_, [&](Record hub) {
+  const auto rank = [&](Record hub) {
     Random random(std::bit_cast<uint32_t>(scorer_.score(hub).value));
     const EdgeEstimates edges = estimate_edges(hub, 0);
     if (edges.targets.empty()) return;
@@ -72,7 +81,8 @@ void BeamSearch::rank_entry_points(size_t count) {
     for (size_t i = 0; i < edges.targets.size(); ++i) {
       if (edges.ranked(i) < entries_.back()) insert_sorted(entries_, edges.ranked(i));
     }
-  });
+  };
+  for (const GraphRoot& root : settings_.graphs) for_each_hub(store_, root, rank);
   std::erase(entries_, Ranked(INT64_MAX));
 }
 
@@ -92,7 +102,7 @@ void BeamSearch::collect_leads() {
   for (const Ranked entry : entries_) descents_.add_entry_point(entry);
   for (const NearestNodes::Node& near : nearest_.very_nearest()) {
     const LockedRecord node = store_.read(near.id);
-    if (!node->is_in_graph()) continue;
+    if (!node->is_in_graph() || !belongs_to(settings_.graphs, node.record)) continue;
     checked_score(node.record);
     descents_.add_long_edges(node.record, estimate_edges(node.record, 0),
                              scorer_.distance(node.record));
@@ -151,6 +161,8 @@ bool BeamSearch::step(float bound, Visit visit) {
   if (++steps_ % kStepsBetweenYields == 0 || read.missed) store_.pages().yield();
 
   const LockedRecord locked = store_.read(read.id);
+  // An old edge may lead to a slot that another key has taken.
+  if (!belongs_to(settings_.graphs, locked.record)) return true;
   const Score score = checked_score(locked.record);
   const EdgeEstimates edges = expand(locked.record, score, visit);
   if (read.descends_from && !edges.targets.empty()) {
@@ -190,7 +202,7 @@ Score BeamSearch::checked_score(Record record) {
 // reads either way. To expand them whatever those are would flood a hard search with candidates.
 void BeamSearch::score_mates(const LockedRecord& locked) {
   store_.for_each_mate(locked, [&](Record mate) {
-    if (frontier_.is_claimed(mate.id())) return;
+    if (frontier_.is_claimed(mate.id()) || !belongs_to(settings_.graphs, mate)) return;
     frontier_.add(Ranked(checked_score(mate).value, mate.id()));
   });
 }

@@ -19,6 +19,7 @@ namespace pgdisk {
 class BeamSearch {
  public:
   struct Settings {
+    Graphs graphs;  // borrowed
     size_t width;   // reads in flight, once pages miss
     float caution;  // see Scorer::estimate_edges
     size_t memory_bytes;
@@ -66,6 +67,7 @@ class BeamSearch {
   };
 
   void rank_entry_points(size_t count);
+  void queue_longest(const GraphRoot& root);
   void collect_leads();
   void narrow();
   void fill_beam(float bound);

@@ -22,8 +22,10 @@ float lowest_of(Interval interval) { return std::nextafter(to_bound(interval.low
 
 }  // namespace
 
-CodeSource::CodeSource(Index& index, Collector& collector, HostSorter& sorter, FilterReader& filter)
+CodeSource::CodeSource(Index& index, const Scope& scope, Collector& collector, HostSorter& sorter,
+                       FilterReader& filter)
     : index_(index),
+      scope_(scope),
       collector_(collector),
       filter_(filter),
       remaining_(sorter),
@@ -187,7 +189,7 @@ bool CodeSource::fill_window() {
 // A row that is visible was in its record before the scan began, so a copy of a list serves.
 void CodeSource::look_closer(Candidate candidate, bool may_defer) {
   const auto collect = [&](Record record, Interval interval) {
-    if (record.find_row(candidate.row) == record.row_capacity()) return;
+    if (record.find_row(candidate.row) == record.row_capacity() || !scope_.contains(record)) return;
     const float lowest = lowest_of(interval);
     if (!may_defer || !(lowest > collector_.bound()))
       return collector_.add(candidate.row, interval);

@@ -14,12 +14,14 @@
 #include "search/frontier.h"
 #include "search/remaining_records.h"
 #include "search/row_source.h"
+#include "search/scope.h"
 
 namespace pgdisk {
 
 class CodeSource final : public CompleteSource {
  public:
-  CodeSource(Index& index, Collector& collector, HostSorter& sorter, FilterReader& filter);
+  CodeSource(Index& index, const Scope& scope, Collector& collector, HostSorter& sorter,
+             FilterReader& filter);
 
   // The index must have a row table. Without a point, only for_each_remaining_row may follow.
   void start(const float* point, size_t memory_bytes);
@@ -56,6 +58,7 @@ class CodeSource final : public CompleteSource {
   bool collect_deferred_row();
 
   Index& index_;
+  const Scope& scope_;
   Collector& collector_;
   FilterReader& filter_;
   CodeRanker ranker_;

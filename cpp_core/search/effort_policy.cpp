@@ -4,7 +4,6 @@
 #include <cmath>
 #include <vector>
 
-#include "search/pass_time.h"
 #include "types/core_costs.h"
 
 namespace pgdisk {
@@ -49,10 +48,9 @@ bool has_late_arrivals(std::span<const PendingRow> arrivals, size_t count) {
 
 }  // namespace
 
-EffortPolicy::EffortPolicy(const CoreQuery& query, const Metapage& meta)
-    : metric_(meta.shape.metric),
-      hops_for_pass_(
-          static_cast<uint64_t>(pass_time(meta) / core_hop_time(meta.shape.source_dims))),
+EffortPolicy::EffortPolicy(const CoreQuery& query, const Shape& shape, double pass_time)
+    : metric_(shape.metric),
+      hops_for_pass_(static_cast<uint64_t>(pass_time / core_hop_time(shape.source_dims))),
       expected_rows_(query.expected_rows),
       allowed_hops_(query.most_hops == 0 ? UINT64_MAX : query.most_hops),
       fixed_pool_(query.pool),

@@ -23,7 +23,7 @@ class EffortPolicy {
   };
 
   EffortPolicy() = default;
-  EffortPolicy(const CoreQuery& query, const Metapage& meta);
+  EffortPolicy(const CoreQuery& query, const Shape& shape, double pass_time);
 
   bool is_automatic() const { return fixed_pool_ == 0; }
   size_t pool_size(Batch batch) const;

@@ -1,5 +1,7 @@
 #include "search/graph_source.h"
 
+#include <array>
+
 #include "search/pass_time.h"
 
 namespace pgdisk {
@@ -11,19 +13,54 @@ constexpr double kLeastMissesBeforePass = 512;
 }  // namespace
 
 bool GraphSource::start(const CoreQuery& query, size_t memory_bytes) {
-  effort_ = EffortPolicy(query, index_.meta());
+  effort_ = EffortPolicy(query, index_.shape(), scope_.pass_time());
   misses_at_start_ = search_.misses();
   cold_pass_time_ = 0;
-  search_.start({.width = static_cast<size_t>(query.beam_width),
-                 .caution = collector_.caution(),
-                 .memory_bytes = memory_bytes,
-                 .held_out = query.held_out,
-                 .watches = effort_.is_automatic()});
+  const BeamSearch::Settings settings{.graphs = scope_.graphs(),
+                                      .width = static_cast<size_t>(query.beam_width),
+                                      .caution = collector_.caution(),
+                                      .memory_bytes = memory_bytes,
+                                      .held_out = query.held_out,
+                                      .watches = effort_.is_automatic()};
+  search_.start(settings);
+  if (scope_.graphs().size() > 1) scout(settings);
   return collect_extreme_rows();
+}
+
+// No edge joins the graphs, so one whose entry points are poor would never be entered once another
+// had set the bound. Each therefore gets a short search of its own first.
+void GraphSource::scout(BeamSearch::Settings settings) {
+  if (!scout_) scout_.emplace(index_.store(), scorer_);
+  settings.watches = false;
+  settings.memory_bytes /= 8;
+  for (const GraphRoot& root : scope_.graphs()) {
+    index_.pages().yield();
+    settings.graphs = {&root, 1};
+    scout_->start(settings);
+    std::array<Ranked, kUsualRowCount> nearest;
+    nearest.fill(Ranked(kInfinity, kNoId));
+    const auto visit = [&](Record record, Score score) {
+      const Ranked node(score.value, record.id());
+      if (record.is_live_node() && node < nearest.back()) insert_sorted(nearest, node);
+    };
+    while (!scout_->frontier().is_out_of_memory() && scout_->step(nearest.back().value(), visit)) {
+    }
+    for (const Ranked node : nearest) {
+      if (node.tag() != kNoId) search_.queue(node, node.tag());
+    }
+  }
 }
 
 // Nothing is known of these rows' distances, so every query must look at them.
 bool GraphSource::collect_extreme_rows() {
+  if (!scope_.is_whole_index()) {
+    scope_.for_each_record(std::array{Part::kExtremeRows}, [&](Record list) {
+      if (!collector_.is_full() && search_.frontier().claim(list.id())) {
+        collector_.add_rows(list, collector_.interval_of(list));
+      }
+    });
+    return true;
+  }
   for (Id id = kExtremeRows; id != kNoId && !collector_.is_full();) {
     if (id != kExtremeRows) index_.pages().yield();
     const LockedRecord list = index_.store().read(id);
@@ -74,7 +111,8 @@ bool GraphSource::search_to_bound() {
 // codes may well be in memory.
 bool GraphSource::has_waited_for_a_pass() {
   const auto misses = static_cast<double>(search_.misses() - misses_at_start_);
-  if (misses < kLeastMissesBeforePass || index_.row_table() == nullptr || !effort_.is_automatic()) {
+  if (misses < kLeastMissesBeforePass || index_.row_table() == nullptr ||
+      !scope_.is_whole_index() || !effort_.is_automatic()) {
     return false;
   }
   const Metapage& meta = index_.meta();

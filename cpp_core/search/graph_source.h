@@ -1,18 +1,25 @@
 // Rows from a search of the graph, for as long as the EffortPolicy finds that worth while.
 #pragma once
 
+#include <optional>
+
 #include "layout/index.h"
 #include "search/beam_search.h"
 #include "search/collector.h"
 #include "search/effort_policy.h"
 #include "search/row_source.h"
+#include "search/scope.h"
 
 namespace pgdisk {
 
 class GraphSource final : public RowSource {
  public:
-  GraphSource(Index& index, Scorer& scorer, Collector& collector)
-      : index_(index), collector_(collector), search_(index.store(), scorer) {}
+  GraphSource(Index& index, const Scope& scope, Scorer& scorer, Collector& collector)
+      : index_(index),
+        scope_(scope),
+        scorer_(scorer),
+        collector_(collector),
+        search_(index.store(), scorer) {}
 
   // The Scorer must be aimed at the query. False if the source gives up at once.
   bool start(const CoreQuery& query, size_t memory_bytes);
@@ -23,17 +30,21 @@ class GraphSource final : public RowSource {
   const EffortPolicy& effort() const { return effort_; }
 
   // Of all queries.
-  uint64_t hops() const { return search_.hops(); }
-  uint64_t misses() const { return search_.misses(); }
+  uint64_t hops() const { return search_.hops() + (scout_ ? scout_->hops() : 0); }
+  uint64_t misses() const { return search_.misses() + (scout_ ? scout_->misses() : 0); }
 
  private:
   bool collect_extreme_rows();
+  void scout(BeamSearch::Settings settings);
   bool search_to_bound();
   bool has_waited_for_a_pass();
 
   Index& index_;
+  const Scope& scope_;
+  Scorer& scorer_;
   Collector& collector_;
   BeamSearch search_;
+  std::optional<BeamSearch> scout_;
   EffortPolicy effort_;
   uint64_t misses_at_start_ = 0;
   double cold_pass_time_ = 0;  // 0 until it is needed

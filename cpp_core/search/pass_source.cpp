@@ -4,8 +4,9 @@
 
 namespace pgdisk {
 
-void PassSource::start(const Frontier* searched, size_t memory_bytes) {
-  searched_ = searched;
+void PassSource::start(bool is_scored, size_t memory_bytes) {
+  is_scored_ = is_scored;
+  searched_ = nullptr;
   remaining_.reset(memory_bytes);
 }
 
@@ -13,15 +14,17 @@ void PassSource::start(const Frontier* searched, size_t memory_bytes) {
 template <class Use>
 void PassSource::for_each_remaining_record(Use use) {
   ++passes_;
-  Sweep(index_.store()).for_each([&](Record record) {
+  const auto consider = [&](Record record) {
     ++records_swept_;
     if (record.row_capacity() == 0) return;
-    if (searched_ == nullptr) return use(record, Candidate{});
-    if (searched_->is_claimed(record.id())) return;
+    if (!is_scored_) return use(record, Candidate{});
+    if (searched_ != nullptr && searched_->is_claimed(record.id())) return;
     const float lowest = to_bound(collector_.interval_of(record).low);
     const Candidate candidate{Ranked(std::nextafter(lowest, -kInfinity), record.id()), 0};
     if (!remaining_.is_taken(candidate)) use(record, candidate);
-  });
+  };
+  scope_.is_whole_index() ? Sweep(index_.store()).for_each(consider)
+                          : scope_.for_each_record(kLinkParts, consider);
 }
 
 bool PassSource::gather(Batch batch) {
@@ -35,6 +38,7 @@ bool PassSource::gather(Batch batch) {
     remaining_.take(*next);
     index_.pages().yield();
     const LockedRecord locked = index_.store().read(next->rank.tag());
+    if (!scope_.contains(locked.record)) continue;
     collector_.add_rows(locked.record, collector_.interval_of(locked.record));
   }
   return true;

@@ -24,15 +24,16 @@ size_t memory_for(Share share, const CoreQuery& query) { return query.memory_byt
 
 Scan::Scan(const CorePages& pages, const CoreScanHost& host)
     : index_(pages),
+      scope_(index_),
       scorer_(index_.shape()),
       pending_(host, pages.guard, index_.shape().metric),
       sorter_(host, pages.guard),
       collector_(pending_, scorer_),
       ordering_(pending_, collector_),
-      graph_(index_, scorer_, collector_),
-      pass_(index_, collector_, sorter_),
-      codes_(index_, collector_, sorter_, filter_),
-      choice_(index_, filter_),
+      graph_(index_, scope_, scorer_, collector_),
+      pass_(index_, scope_, collector_, sorter_),
+      codes_(index_, scope_, collector_, sorter_, filter_),
+      choice_(index_, scope_, filter_),
       tied_(index_, pending_) {}
 
 CoreScanCounts Scan::counts() const {
@@ -58,6 +59,8 @@ CoreScanCounts Scan::counts() const {
 void Scan::start(const CoreQuery& query) {
   if (!std::exchange(is_fresh_, false)) index_.refresh();
   query_ = query;
+  scope_.start(query);
+  source_ = nullptr;
   wanted_ = WantedRows(query, index_.shape().metric);
   collector_.start(query, memory_for(kCollectorShare, query));
   ordering_.start(query, wanted_, memory_for(kBatchShare, query));
@@ -88,14 +91,18 @@ void Scan::start_gathering() {
   stage_ = Stage::kGathering;
   scorer_.aim_at_query(index_.codec(), point_.data());
   start_last_source(true);
-  if (weigh_filter(false)) return;
-  codes_.leave_out(graph_.frontier());
 
   // However many rows are expected, few may lie within a cutoff.
   CoreQuery search = query_;
   if (wanted_.has_cutoff()) {
     search.expected_rows = std::min<uint64_t>(search.expected_rows, kUsualRowCount);
   }
+  const bool prefers_pass = scope_.prefers_pass(search.expected_rows);
+  if (weigh_filter(prefers_pass)) return;
+  if (prefers_pass) return take_last_source();
+
+  codes_.leave_out(graph_.frontier());
+  pass_.leave_out(graph_.frontier());
   source_ = &graph_;
   if (!graph_.start(search, memory_for(kGraphShare, query_))) source_ = last_source_;
 }
@@ -103,18 +110,19 @@ void Scan::start_gathering() {
 void Scan::start_last_source(bool is_scored) {
   const size_t memory_bytes = memory_for(kRemainderShare, query_);
   if (has_codes()) {
-    last_source_ = &codes_;
     codes_.start(is_scored ? point_.data() : nullptr,
                  filter_.has_filter() ? memory_bytes / 2 : memory_bytes);
-  } else {
-    last_source_ = &pass_;
-    pass_.start(is_scored ? &graph_.frontier() : nullptr, memory_bytes);
   }
+  last_source_ = &codes_;
+  if (has_codes() && scope_.is_whole_index()) return;
+  last_source_ = &pass_;
+  pass_.start(is_scored, filter_.has_filter() ? memory_bytes / 2 : memory_bytes);
 }
 
-// True if the scan takes the filter's rows from now on.
+// True if the scan takes the filter's rows from now on. Those cannot follow a pass over records,
+// since neither source knows which rows the other gave.
 bool Scan::weigh_filter(bool has_left_graph) {
-  if (!filter_.has_filter()) return false;
+  if (!filter_.has_filter() || source_ == &pass_) return false;
   if (codes_.is_filtered()) return true;
   const CoreScanCounts now = counts();
   const auto reads = static_cast<double>(now.pages_read - at_start_.pages_read);
@@ -140,6 +148,7 @@ void Scan::take_last_source() {
 }
 
 void Scan::take_filter() {
+  last_source_ = &codes_;
   take_last_source();
   codes_.keep_to_filter();
   ordering_.expect_at_most(static_cast<uint64_t>(std::round(choice_.rows_to_pass())));
@@ -148,6 +157,14 @@ void Scan::take_filter() {
 void Scan::start_tied_rows(Placement query) {
   stage_ = Stage::kTiedRows;
   tied_.start(query, wanted_, memory_for(kRemainderShare, query_));
+  if (!index_.shape().has_keys()) return;
+
+  stage_ = Stage::kDone;
+  tied_.for_each_row(scope_, [&](Key key, CoreRow row) {
+    if (std::exchange(stage_, Stage::kSortedRows) == Stage::kDone) sorter_.begin();
+    sorter_.put(key, row);
+  });
+  if (stage_ == Stage::kSortedRows) sorter_.finish();
 }
 
 CoreRow Scan::next(bool previous_used) {
@@ -178,7 +195,7 @@ bool Scan::fill_batch() {
   if (stage_ == Stage::kSortedRows && !sorter_.empty()) {
     const PendingRow& found =
         batch_.emplace_back(PendingRow{{sorter_.key(), sorter_.key()}, sorter_.value()});
-    // A filter may have given the row more than once.
+    // A filter or a walk may have given the row more than once.
     while (!sorter_.empty() && sorter_.value() == found.row) sorter_.advance();
   } else if (stage_ != Stage::kTiedRows || !tied_.next(batch_)) {
     stage_ = Stage::kDone;
@@ -210,8 +227,9 @@ void Scan::gather(Batch batch) {
 }
 
 void Scan::change_source() {
+  if (weigh_filter(true)) return;
   take_last_source();
-  if (weigh_filter(true) || graph_.effort().can_afford_pass()) return;
+  if (graph_.effort().can_afford_pass()) return;
   if (filter_.has_filter()) return take_filter();
   stage_ = Stage::kDone;
   ++counts_.searches_abandoned;
@@ -220,7 +238,8 @@ void Scan::change_source() {
 void Scan::sort_remaining_rows() {
   stage_ = Stage::kSortedRows;
   // Every row that is left costs an exact distance now, which is more than the filter takes for it.
-  if (filter_.has_filter() && !codes_.is_filtered()) codes_.keep_to_filter();
+  if (filter_.has_filter() && last_source_ == &codes_ && !codes_.is_filtered())
+    codes_.keep_to_filter();
   sorter_.begin();
   const auto put = [&](CoreRow row) {
     if (Key key = 0; pending_.exact_key(row, &key) && wanted_.contains(key)) sorter_.put(key, row);

@@ -16,6 +16,7 @@
 #include "search/ordering.h"
 #include "search/pass_source.h"
 #include "search/pending_rows.h"
+#include "search/scope.h"
 #include "search/source_choice.h"
 #include "search/tied_rows.h"
 #include "search/wanted_rows.h"
@@ -56,6 +57,7 @@ class Scan {
   void start_tied_rows(Placement query);
 
   Index index_;
+  Scope scope_;
   Scorer scorer_;
   PendingRows pending_;
   HostSorter sorter_;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "search/pass_time.h"
 #include "search/row_source.h"
 #include "types/core_costs.h"
 
@@ -36,7 +35,7 @@ void SourceChoice::expect(double further_rows) {
 }
 
 double SourceChoice::further_rows() const {
-  return std::clamp(expected_ - returned_, 1.0, records_of(index_.meta()));
+  return std::clamp(expected_ - returned_, 1.0, scope_.records());
 }
 
 // The inverse of the rule that core_scan_expect describes.
@@ -58,7 +57,10 @@ double SourceChoice::time_without_filter(double rows, Progress progress) const {
   const double graph = hops * (core_hop_time(dims) + wait);
   double pass = core_closer_looks(rows) * (core_look_time(dims) + wait);
   if (!progress.has_made_pass) {
-    pass += pass_time(meta) + missing_leaves_.value_or(0) * meta.row_leaves * CORE_PAGE_READ_TIME;
+    const double pages = scope_.is_whole_index()
+                             ? meta.row_leaves
+                             : scope_.records() / static_cast<double>(meta.shape.slots_per_page());
+    pass += scope_.pass_time() + missing_leaves_.value_or(0) * pages * CORE_PAGE_READ_TIME;
   }
   return (progress.has_left_graph ? pass : std::min(graph, pass)) +
          rows * (CORE_ROW_FETCH_TIME + wait);
@@ -74,7 +76,9 @@ double SourceChoice::time_with_filter(double rows, Progress progress) const {
   const double reading = (kept > 0 ? 0 : filter.start_time) + (rows - kept) * filter.row_time;
   const double waits =
       missing_leaves_.value_or(0) * std::min<double>(rows, meta.row_leaves) * CORE_PAGE_READ_TIME;
-  const double looks = std::min(rows, core_closer_looks(rows_to_pass()));
+  // Only a closer look tells a row's key.
+  const double looks =
+      std::min(rows, core_closer_looks(rows_to_pass()) * records_of(meta) / scope_.records());
   return reading + core_ranking_time(dims, rows, meta.row_leaves) + waits +
          looks * (core_look_time(dims) + wait) + rows_to_pass() * (CORE_ROW_FETCH_TIME + wait);
 }
@@ -88,7 +92,7 @@ bool SourceChoice::is_filter_cheaper(Progress progress) {
   const auto is_cheaper = [&](double rows) { return time_with_filter(rows, progress) < rest; };
   // Until rows have been seen to pass, those of a filter of known size are taken to lie anywhere.
   const auto is_known_cheaper = [&](double rows) {
-    const double needed = std::min(limit_ * records / std::max(rows, 1.0), records);
+    const double needed = std::min(limit_ * records / std::max(rows, 1.0), scope_.records());
     return is_cheaper(rows) || (returned_ == 0 && time_with_filter(rows, progress) <
                                                       time_without_filter(needed, progress));
   };

@@ -10,12 +10,14 @@
 
 #include "layout/index.h"
 #include "search/filter_reader.h"
+#include "search/scope.h"
 
 namespace pgdisk {
 
 class SourceChoice {
  public:
-  SourceChoice(Index& index, FilterReader& filter) : index_(index), filter_(filter) {}
+  SourceChoice(Index& index, const Scope& scope, FilterReader& filter)
+      : index_(index), scope_(scope), filter_(filter) {}
 
   void start(const CoreQuery& query);
   // See core_scan_expect.
@@ -43,6 +45,7 @@ class SourceChoice {
   bool is_filter_cheaper(Progress progress);
 
   Index& index_;
+  const Scope& scope_;
   FilterReader& filter_;
   double limit_ = 0;
   double returned_ = 0;

@@ -28,14 +28,27 @@ bool TiedRows::next(std::vector<PendingRow>& out) {
     groups_.erase(groups_.begin());
     reader_.reset();
   }
-  // Only the operator knows which of the extreme rows give NaN.
-  if (group.list == Placement::kExtreme) {
-    std::erase_if(out, [&](const PendingRow& found) {
-      Key key = 0;
-      return !pending_.exact_key(found.row, &key) || key != group.key;
+  std::erase_if(out, [&](const PendingRow& found) { return !is_in_group(found.row, group); });
+  return true;
+}
+
+void TiedRows::for_each_row(const Scope& scope, FunctionRef<void(Key, CoreRow)> use) {
+  for (const Group group : groups_) {
+    std::vector links = {Part::kRing, Part::kExtremeRows, Part::kZeroRows};
+    if (group.list) links = {link_to(list_for(*group.list).kind)};
+    scope.for_each_record(links, [&](Record record) {
+      ++records_swept_;
+      record.for_each_row([&](CoreRow row) {
+        if (is_in_group(row, group)) use(group.key, row);
+      });
     });
   }
-  return true;
+}
+
+// Only the operator knows which of the extreme rows give NaN.
+bool TiedRows::is_in_group(CoreRow row, Group group) {
+  Key key = 0;
+  return group.list != Placement::kExtreme || (pending_.exact_key(row, &key) && key == group.key);
 }
 
 bool TiedRows::read_list(Placement list, FunctionRef<void(CoreRow)> use) {

@@ -8,6 +8,7 @@
 #include "layout/index.h"
 #include "search/list_reader.h"
 #include "search/pending_rows.h"
+#include "search/scope.h"
 #include "search/wanted_rows.h"
 
 namespace pgdisk {
@@ -21,6 +22,9 @@ class TiedRows {
   // Adds some more rows, perhaps none, to an empty `out`. False at the end.
   bool next(std::vector<PendingRow>& out);
 
+  // In place of that, for an index with keys: shows all the rows, some perhaps twice.
+  void for_each_row(const Scope& scope, FunctionRef<void(Key, CoreRow)> use);
+
   // Of all queries.
   uint64_t passes() const { return passes_; }
   uint64_t records_swept() const { return records_swept_; }
@@ -31,6 +35,7 @@ class TiedRows {
     Key key;
   };
 
+  bool is_in_group(CoreRow row, Group group);
   bool read_list(Placement list, FunctionRef<void(CoreRow)> use);
   bool read_all_but_nulls(FunctionRef<void(CoreRow)> use);
 

@@ -22,6 +22,10 @@
 /* A table row: not zero, below 2^48, and ordered as rows lie in the table. */
 typedef uint64_t CoreRow;
 
+/* Below CORE_KEY_LIMIT. The rows of each key have a graph of their own. */
+typedef uint64_t CoreKey;
+#define CORE_KEY_LIMIT (UINT64_C(1) << 45)
+
 /* Runs call(argument). False if that raised an error, which the host keeps to raise again. */
 typedef bool (*CoreGuard)(void (*call)(void *argument), void *argument);
 
@@ -92,6 +96,13 @@ typedef struct CorePages
 	 */
 	void (*lock_writers)(void *context, CoreWriterLock mode);
 	void (*unlock_writers)(void *context, CoreWriterLock mode);
+
+	/*
+	 * A cancellable, exclusive lock, for the few changes to where a key's graph begins. Keys may
+	 * share one. It is taken with no page locked, and the writers' lock is never taken under it.
+	 */
+	void (*lock_key)(void *context, CoreKey key);
+	void (*unlock_key)(void *context, CoreKey key);
 } CorePages;
 
 typedef enum CoreDistanceKind
@@ -183,6 +194,9 @@ typedef struct CoreRowVisitor
 {
 	void *context;
 	void (*visit)(void *context, const CoreRow *rows, int count, bool *dead);
+
+	/* May be NULL. Verification tells it the key of the rows that come next. */
+	void (*note_key)(void *context, CoreKey key);
 } CoreRowVisitor;
 
 #endif

@@ -35,6 +35,7 @@ typedef struct CoreOptions
 	int training_samples; /* 0: automatic */
 	bool update_combining;
 	int format_version; /* 0: the newest. Only tests make an index of an older one. */
+	bool has_keys;
 } CoreOptions;
 
 /* What the options come to, once a record has to fit a page. */
@@ -108,6 +109,14 @@ typedef struct CoreQuery
 	 * It is copied. An index without row codes ignores it.
 	 */
 	const CoreFilter *filter;
+
+	/*
+	 * In an index with keys, these leave out the rows of all others, except perhaps for rows that
+	 * the filter gives. They may come in any order and repeat, and are copied.
+	 */
+	bool names_keys;
+	const CoreKey *keys;
+	size_t key_count;
 } CoreQuery;
 
 /* Totals over the life of a scan. */
@@ -147,6 +156,7 @@ typedef struct CoreStats
 	uint64_t tombstones;
 	uint64_t free_slots;
 	uint64_t edges; /* of live nodes */
+	uint64_t keys;
 } CoreStats;
 
 #endif

@@ -4,38 +4,61 @@
 
 #include "base/random.h"
 #include "graph/hubs.h"
+#include "graph/key_walk.h"
 #include "graph/links.h"
 #include "graph/longest.h"
 #include "update/centre_upkeep.h"
+#include "update/key_upkeep.h"
 
 namespace pgdisk {
 
 Inserter::Inserter(const CorePages& pages)
     : index_(pages), linker_(index_), scratch_(index_.shape().dims), image_(index_.shape()) {}
 
-void Inserter::insert(CoreRow row, const void* vector, size_t beam_width) {
+void Inserter::insert(CoreRow row, CoreKey key, const void* vector, size_t beam_width) {
   const Placement placement = index_.codec().space().map(vector, Role::kRow, point_);
-  if (placement != Placement::kInGraph) {
-    const auto [owner, kind] = list_for(placement);
-    const WriterLock lock(index_.pages(), CORE_WRITERS_SHARED);
-    if (!add_row(owner, kind, row)) index_.store().fail(owner, "should be a list");
-    return;
-  }
+  if (placement != Placement::kInGraph) return add_to_lists(row, key, list_for(placement).kind);
 
   ensure_centre();
   const MutableRecord image = image_.reset(Kind::kNode);
   index_.codec().store(point_.data(), image, scratch_.data());
+  image.set_key(key);
   image.add_row(row);
   created_ = kNoId;
   while (!try_insert(row, beam_width)) {
-    // The entry points led to no live node. Alone, we can tell whether there is any.
-    const WriterLock lock(index_.pages(), CORE_WRITERS_EXCLUSIVE);
-    if (has_entry_points(index_.store()) && find_live_nodes()) continue;
-    start_ring();
-    return offer_as_longest();
+    if (index_.shape().has_keys() ? try_start_key(row) : try_start_index()) return;
   }
   if (created_ != kNoId)
     consider_new_centre(index_, row, point_.data(), linker_.is_rounding_coarse());
+}
+
+// These two follow a search that found no live node. If there is none, they start a ring with the
+// new one. Otherwise they mend the way to the others, and return false.
+bool Inserter::try_start_index() {
+  const WriterLock lock(index_.pages(), CORE_WRITERS_EXCLUSIVE);
+  if (has_entry_points(index_.store()) && find_live_nodes()) return false;
+  start_ring();
+  offer_as_longest(index_.find_root(0));
+  return true;
+}
+
+bool Inserter::try_start_key(CoreRow row) {
+  const MutableRecord image = image_.record();
+  const WriterLock lock(index_.pages(), CORE_WRITERS_SHARED);
+  bool has_hubs = false;
+  {
+    const KeyLock key_lock(index_.pages(), image.key());
+    const GraphRoot root = index_.find_root(image.key());
+    has_hubs = root.has(Part::kHub);
+    if (first_living(index_.store(), root, Part::kRing) == kNoId) {
+      image.header().degree = 0;
+      created_ = start_link(index_, image, Part::kRing);
+    }
+  }
+  const bool is_started = created_ != kNoId;
+  if (!is_started || has_hubs) refresh_key(index_, image.key(), nullptr);
+  if (is_started) sample_new_node(row);
+  return is_started;
 }
 
 // All that the entry points lead to is dead, and VACUUM has not got as far as choosing others.
@@ -45,7 +68,7 @@ bool Inserter::find_live_nodes() {
   Sweep(index_.store()).for_each([&](Record record) {
     if (record.is_live_node()) sample.consider(record.id());
   });
-  if (!sample.empty()) sample.write_hubs(index_);
+  if (!sample.empty()) sample.write_hubs(index_, kRootHub);
   return !sample.empty();
 }
 
@@ -53,15 +76,38 @@ bool Inserter::find_live_nodes() {
 // metapage alone.
 void Inserter::sample_new_node(CoreRow row) {
   Random random(row << 16 ^ created_);
-  const uint32_t period = nodes_per_entry_point(index_.meta());
+  const uint32_t period = nodes_per_entry_point(index_.shape(), index_.meta().live_records);
   if (random.below(period) != 0) return;
-  add_entry_point(index_, image_.record(), random.next());
+  if (!index_.shape().has_keys())
+    add_entry_point(index_, index_.find_root(0), image_.record(), random.next());
   const uint32_t blocks = index_.pages().block_count();
   Metapage::edit(index_.pages(), [&](Metapage& meta) {
     meta.known_blocks = std::max(meta.known_blocks, blocks);
     meta.live_records += std::min(period, UINT32_MAX - meta.live_records);
   });
   index_.refresh();
+}
+
+// The same within the key, whose count is in the directory.
+void Inserter::sample_for_key() {
+  const GraphRoot& searched = linker_.root();
+  if (!searched.has(Part::kHub)) {
+    // No search finds fewer nodes than this in a graph that is large enough for hubs.
+    if (linker_.candidate_count() >= kLeastNodesForHubs / 4)
+      refresh_key(index_, searched.key(), nullptr);
+    return;
+  }
+  Random random(searched.key() << 16 ^ created_);
+  const uint32_t period = nodes_per_entry_point(index_.shape(), searched[Part::kNodes]);
+  if (random.below(period) != 0) return;
+
+  const KeyLock lock(index_.pages(), searched.key());
+  const GraphRoot root = index_.find_root(searched.key());
+  if (!root.has(Part::kHub)) return;
+  add_entry_point(index_, root, image_.record(), random.next());
+  const uint32_t nodes = root[Part::kNodes];
+  index_.directory()->set(root.key(), Part::kNodes,
+                          std::min<uint64_t>(uint64_t{nodes} + period, kNoId - 1));
 }
 
 void Inserter::ensure_centre() {
@@ -120,24 +166,47 @@ bool Inserter::try_link(CoreRow row) {
         });
   }
   linker_.add_back_edges(created_);
+  offer_as_longest(linker_.root());
+  if (index_.shape().has_keys()) sample_for_key();
   linker_.revisit_old_nodes(created_);
-  offer_as_longest();
   sample_new_node(row);
   return true;
 }
 
-void Inserter::offer_as_longest() {
+// VACUUM may have killed a key's hub since the root was read, but not freed it.
+void Inserter::offer_as_longest(const GraphRoot& root) {
   const Record node = image_.record();
-  if (!index_.shape().metric.favors_long_vectors() ||
-      !LongestVectors::is_wanted(index_.store().read(kLongestHub).record, node)) {
+  const Id id = root[Part::kLongestHub];
+  if (!index_.shape().metric.favors_long_vectors() || id == kNoId ||
+      !LongestVectors::is_wanted(index_.store().read(id).record, node)) {
     return;
   }
   LongestVectors longest(index_.shape());
   longest.consider(node);
-  index_.store().edit(kLongestHub, [&](MutableRecord hub) {
+  index_.store().edit(id, [&](MutableRecord hub) {
+    if (hub.kind() != Kind::kHub) return false;
     longest.offer_to(index_.codec(), hub);
     return true;
   });
+}
+
+// The first living list owns the chain.
+void Inserter::add_to_lists(CoreRow row, CoreKey key, Kind kind) {
+  const WriterLock lock(index_.pages(), CORE_WRITERS_SHARED);
+  const Part link = link_to(kind);
+  const auto find_owner = [&] { return first_living(index_.store(), index_.find_root(key), link); };
+  for (;; index_.pages().yield()) {
+    if (const Id owner = find_owner(); owner != kNoId && add_row(owner, kind, row)) return;
+    if (!index_.shape().has_keys())
+      index_.store().fail(index_.find_root(0)[link], "should be a list");
+    const KeyLock key_lock(index_.pages(), key);
+    if (find_owner() != kNoId) continue;
+    const MutableRecord list = image_.reset(kind);
+    list.set_key(key);
+    list.add_row(row);
+    start_link(index_, list, link);
+    return;
+  }
 }
 
 // Adds the row to `owner` or its first list, or to a new list at the head of its chain. False if

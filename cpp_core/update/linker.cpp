@@ -39,7 +39,12 @@ Id Linker::search(Record node, const float* point, size_t beam_width) {
   centre_ = node.header().centre;
   error_ = node.header().error;
   scorer_.aim_at_point(index_.codec(), point);
-  search_.start({.width = beam_width, .caution = 0, .memory_bytes = kSearchBytes, .watches = true});
+  root_ = index_.find_root(node.key());
+  search_.start({.graphs = {&root_, 1},
+                 .width = beam_width,
+                 .caution = 0,
+                 .memory_bytes = kSearchBytes,
+                 .watches = true});
   search_.frontier().set_margin(kMargin);
 
   Id twin = kNoId;
@@ -78,7 +83,8 @@ Id Linker::search(Record node, const float* point, size_t beam_width) {
     if (twin != kNoId || entry.value() < least_far || !search_.frontier().claim(entry.tag()))
       continue;
     const LockedRecord far = index_.store().read(entry.tag());
-    if (far->is_live_node()) visit(far.record, scorer_.score(far.record));
+    if (far->is_live_node() && far->key() == node.key())
+      visit(far.record, scorer_.score(far.record));
   }
   std::ranges::sort(by_distance_);
   return twin;

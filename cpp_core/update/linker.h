@@ -27,6 +27,9 @@ class Linker {
   // has the same vector, and stops there, if `node` is new and the search meets one.
   Id search(Record node, const float* point, size_t beam_width);
   bool has_candidates() const { return !candidates_.empty(); }
+  size_t candidate_count() const { return candidates_.size(); }
+  // Of the node's graph, as the search found it.
+  const GraphRoot& root() const { return root_; }
   Id nearest() const { return candidates_[by_distance_.front().tag()].id; }
   // Whether the node's rounding error is large beside the distances to its neighbours.
   bool is_rounding_coarse() const;
@@ -69,6 +72,7 @@ class Linker {
 
   size_t beam_width_ = 1;  // of the last search
   // The node's.
+  GraphRoot root_{0};
   float squared_norm_ = 0;
   float error_ = 0;
   uint8_t centre_ = 0;

@@ -7,6 +7,7 @@
 #include "graph/longest.h"
 #include "update/census.h"
 #include "update/dead_set.h"
+#include "update/key_upkeep.h"
 #include "update/linker.h"
 #include "update/repair.h"
 #include "update/weak_nodes.h"
@@ -25,8 +26,52 @@ constexpr size_t kBeamWidth = 8;
 // Waits for every insert that is running now.
 void drain_inserts(Index& index) { const WriterLock lock(index.pages(), CORE_WRITERS_EXCLUSIVE); }
 
+// These two find the dead records, and choose entry points afresh. They return the keys whose nodes
+// may have lost edges.
+KeySet survey_graph(Index& index, DeadSet& dead) {
+  RecordStore& store = index.store();
+  LongestVectors longest(index.shape());
+  EntryPointSample entry_points(index.shape());
+  Sweep(store).for_each([&](Record record) {
+    if (record.is_dead()) dead.add(record.id());
+    if (!record.is_live_node()) return;
+    entry_points.consider(record.id());
+    if (index.shape().metric.favors_long_vectors()) longest.consider(record);
+  });
+  if (entry_points.empty()) {
+    // An insert may have started a new ring since.
+    const WriterLock lock(index.pages(), CORE_WRITERS_EXCLUSIVE);
+    drop_dead_entry_points(store);
+  } else {
+    entry_points.write_hubs(index, kRootHub);
+  }
+  store.edit(kLongestHub, [&](MutableRecord hub) {
+    for (size_t i = hub.degree(); i-- > 0;) {
+      if (dead.may_contain(hub.target(i))) hub.remove_edge(i);
+    }
+    longest.offer_to(index.codec(), hub);
+    return index.shape().metric.favors_long_vectors();
+  });
+  KeySet keys;
+  keys.add(0);
+  return keys;
+}
+
+KeySet survey_keys(Index& index, DeadSet& dead) {
+  KeySet keys;
+  Sweep(index.store()).for_each([&](Record record) {
+    if (!record.is_dead()) return;
+    dead.add(record.id());
+    keys.add(record.key());
+  });
+  index.for_each_root([&](const GraphRoot& root) {
+    if (keys.may_contain(root.key())) refresh_key(index, root.key(), &dead);
+  });
+  return keys;
+}
+
 // `weak` has counted the first range of ids. Each further one takes a sweep.
-void relink_weak_nodes(Index& index, WeakNodes weak, Id limit) {
+void relink_weak_nodes(Index& index, WeakNodes weak, const KeySet& keys, Id limit) {
   Linker linker(index);
   const size_t least_edges = divide_up(3 * Linker::wanted_edges(index.shape()), 4);
   const size_t range = weak.size();
@@ -39,7 +84,9 @@ void relink_weak_nodes(Index& index, WeakNodes weak, Id limit) {
     }
     if (!weak.is_weak(id, least_edges)) continue;
     index.pages().yield();
-    linker.relink(id, kBeamWidth);
+    // All nodes of a small key have few edges, whether or not they have lost any.
+    const CoreKey key = index.store().read(id)->key();
+    if (keys.may_contain(key)) linker.relink(id, kBeamWidth);
   }
 }
 
@@ -75,28 +122,8 @@ CoreVacuumCounts consolidate(Index& index, size_t memory_bytes) {
   drain_inserts(index);
   const Id limit = store.id_limit();
   DeadSet dead(store, limit, memory_bytes / 2);
-  LongestVectors longest(index.shape());
-  EntryPointSample entry_points(index.shape());
-  Sweep(store).for_each([&](Record record) {
-    if (record.is_dead()) dead.add(record.id());
-    if (!record.is_live_node()) return;
-    entry_points.consider(record.id());
-    if (index.shape().metric.favors_long_vectors()) longest.consider(record);
-  });
-  if (entry_points.empty()) {
-    // An insert may have started a new ring since.
-    const WriterLock lock(index.pages(), CORE_WRITERS_EXCLUSIVE);
-    drop_dead_entry_points(store);
-  } else {
-    entry_points.write_hubs(index);
-  }
-  store.edit(kLongestHub, [&](MutableRecord hub) {
-    for (size_t i = hub.degree(); i-- > 0;) {
-      if (dead.may_contain(hub.target(i))) hub.remove_edge(i);
-    }
-    longest.offer_to(index.codec(), hub);
-    return index.shape().metric.favors_long_vectors();
-  });
+  const KeySet keys =
+      index.shape().has_keys() ? survey_keys(index, dead) : survey_graph(index, dead);
 
   Repair repair(index, dead);
   Census census;
@@ -105,10 +132,12 @@ CoreVacuumCounts consolidate(Index& index, size_t memory_bytes) {
     repair.mend(sweep, weak);
     census.add(store, sweep);
   }
-  relink_weak_nodes(index, std::move(weak), limit);
+  relink_weak_nodes(index, std::move(weak), keys, limit);
 
   // An insert may still be following the ring through dead records.
   drain_inserts(index);
+  if (index.shape().has_keys())
+    Metapage::edit(index.pages(), [](Metapage& meta) { ++meta.freeing_rounds; });
   free_dead_records(store, dead, limit);
   census.dead = 0;
   census.save(index);

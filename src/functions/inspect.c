@@ -16,15 +16,15 @@ PG_FUNCTION_INFO_V1(diskann_stats);
 PG_FUNCTION_INFO_V1(diskann_prewarm);
 PG_FUNCTION_INFO_V1(diskann_last_scan);
 
-/* The result of an SQL function that has OUT parameters. */
+/* The result of an SQL function that has OUT parameters. An older version's has the first few. */
 static Datum
 result_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls, int count)
 {
 	TupleDesc columns;
 
 	if (get_call_result_type(fcinfo, NULL, &columns) != TYPEFUNC_COMPOSITE ||
-		columns->natts != count)
-		elog(ERROR, "function must return a row of %d columns", count);
+		columns->natts > count)
+		elog(ERROR, "function must return a row of at most %d columns", count);
 	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(columns), values, nulls));
 }
 
@@ -55,6 +55,7 @@ stats_row(FunctionCallInfo fcinfo, const CoreStats *stats, BlockNumber blocks)
 		Int32GetDatum(stats->shape.vector_bits),
 		Int32GetDatum(stats->shape.slots_per_page),
 		BoolGetDatum(stats->shape.update_combining),
+		Int64GetDatum(stats->keys),
 	};
 	bool nulls[lengthof(values)] = {0};
 

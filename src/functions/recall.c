@@ -2,8 +2,8 @@
  * diskann_recall: an index's recall and latency on the user's own rows, against exact search.
  *
  * Both searches are the ORDER BY ... LIMIT query that an application would send, with no condition
- * added, so the planner's choices and the executor's costs are part of what is measured. Every
- * query runs under the caller's snapshot.
+ * but the sample's key, so the planner's choices and the executor's costs are part of what is
+ * measured. Every query runs under the caller's snapshot.
  */
 #include "postgres.h"
 
@@ -47,7 +47,7 @@ typedef struct Answer
 /* A row used as a query. */
 typedef struct Sample
 {
-	Datum vector;
+	ParamListInfo parameters;
 	ItemPointerData tid;
 	CoreRow row; /* as the index knows it */
 	double own_distance;
@@ -98,7 +98,7 @@ draw_samples(Experiment *experiment, int wanted)
 {
 	const DiskannRecallSubject *subject = &experiment->subject;
 	Oid distance = get_opcode(diskann_index_column(subject->index).ordering_operator);
-	List *rows = diskann_run_recall_query(diskann_plan_sample(subject, wanted), InvalidOid, 0);
+	List *rows = diskann_run_recall_query(diskann_plan_sample(subject, wanted), NULL);
 
 	experiment->sample_count = list_length(rows);
 	experiment->samples = palloc_array(Sample, list_length(rows));
@@ -107,7 +107,7 @@ draw_samples(Experiment *experiment, int wanted)
 		const DiskannRecallRow *row = list_nth(rows, i);
 
 		experiment->samples[i] = (Sample) {
-			.vector = row->value,
+			.parameters = diskann_search_parameters(subject, row),
 			.tid = row->tid,
 			.row = indexed_row(subject->table, row->tid),
 			.own_distance = DatumGetFloat8(OidFunctionCall2(distance, row->value, row->value)),
@@ -121,7 +121,6 @@ search(const Experiment *experiment, PlannedStmt *plan, Sample *sample, bool hol
 	   double *milliseconds)
 {
 	MemoryContext caller = MemoryContextSwitchTo(experiment->search_context);
-	Oid vector_type = experiment->subject.index->rd_opcintype[0];
 	Answer answer = {0};
 	instr_time start;
 	instr_time elapsed;
@@ -132,7 +131,7 @@ search(const Experiment *experiment, PlannedStmt *plan, Sample *sample, bool hol
 	diskann_held_out_row = hold_out ? sample->row : 0;
 	PG_TRY();
 	{
-		rows = diskann_run_recall_query(plan, vector_type, sample->vector);
+		rows = diskann_run_recall_query(plan, sample->parameters);
 	}
 	PG_FINALLY();
 	{

@@ -16,17 +16,23 @@
 #include "utils/float.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
+#include "utils/typcache.h"
 
 #include "functions/recall_query.h"
 #include "index_am/column.h"
+#include "index_am/keys.h"
 #include "server/compat.h"
 
 #define QUERY_TEXT "a query of diskann_recall"
 
 /* An index's expressions take the table to be the first in the range table. */
 #define TABLE_NUMBER 1
+
+/* The position of the first key among a sample's columns. */
+#define FIRST_KEY 2
 
 void
 diskann_override_setting(const char *name, const char *value)
@@ -36,33 +42,88 @@ diskann_override_setting(const char *name, const char *value)
 
 /* Building */
 
-/* The indexed column or expression, as the type that the operator takes. */
 static Expr *
-make_key(const DiskannRecallSubject *subject)
+make_column(const DiskannRecallSubject *subject, int position)
 {
-	AttrNumber column = subject->index->rd_index->indkey.values[0];
-	Oid type = subject->index->rd_opcintype[0];
-	Expr *key;
+	const int16 *columns = subject->index->rd_index->indkey.values;
+	Form_pg_attribute attribute;
 
-	if (column == InvalidAttrNumber)
-		key = linitial(RelationGetIndexExpressions(subject->index));
-	else
+	if (columns[position] == InvalidAttrNumber)
 	{
-		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(subject->table), column - 1);
+		int expressions_before = 0;
 
-		key = (Expr *) makeVar(TABLE_NUMBER, column, attribute->atttypid, attribute->atttypmod,
-							   InvalidOid, 0);
+		for (int i = 0; i < position; i++)
+			expressions_before += columns[i] == InvalidAttrNumber;
+		return list_nth(RelationGetIndexExpressions(subject->index), expressions_before);
 	}
-	if (exprType((Node *) key) == type)
-		return key;
-	return (Expr *) makeRelabelType(key, type, -1, InvalidOid, COERCE_IMPLICIT_CAST);
+	attribute = TupleDescAttr(RelationGetDescr(subject->table), columns[position] - 1);
+	return (Expr *) makeVar(TABLE_NUMBER, columns[position], attribute->atttypid,
+							attribute->atttypmod, attribute->attcollation, 0);
+}
+
+/* For an operator that takes `type`. */
+static Expr *
+as_operand(Expr *value, Oid type)
+{
+	if (exprType((Node *) value) == type || IsPolymorphicType(type))
+		return value;
+	return (Expr *) makeRelabelType(value, type, -1, exprCollation((Node *) value),
+									COERCE_IMPLICIT_CAST);
+}
+
+static Expr *
+make_vector(const DiskannRecallSubject *subject)
+{
+	int position = diskann_key_count(subject->index);
+
+	return as_operand(make_column(subject, position), subject->index->rd_opcintype[position]);
+}
+
+/* Each of the index's columns has a parameter of its own type. */
+static Expr *
+make_parameter(const DiskannRecallSubject *subject, int position)
+{
+	Param *parameter = makeNode(Param);
+
+	parameter->paramkind = PARAM_EXTERN;
+	parameter->paramid = position + 1;
+	parameter->paramtype = exprType((Node *) make_column(subject, position));
+	parameter->paramtypmod = -1;
+	parameter->paramcollid = subject->index->rd_indcollation[position];
+	parameter->location = -1;
+	return (Expr *) parameter;
+}
+
+static Expr *
+make_key_condition(const DiskannRecallSubject *subject, int position)
+{
+	Expr *key = make_column(subject, position);
+	Oid equals = lookup_type_cache(exprType((Node *) key), TYPECACHE_EQ_OPR)->eq_opr;
+	Oid left;
+	Oid right;
+
+	op_input_types(equals, &left, &right);
+	return make_opclause(equals, BOOLOID, false, as_operand(key, left),
+						 as_operand(make_parameter(subject, position), right), InvalidOid,
+						 subject->index->rd_indcollation[position]);
+}
+
+static Expr *
+make_is_not_null(Expr *value)
+{
+	NullTest *test = makeNode(NullTest);
+
+	test->arg = value;
+	test->nulltesttype = IS_NOT_NULL;
+	test->location = -1;
+	return (Expr *) test;
 }
 
 static Expr *
 make_distance(const DiskannRecallSubject *subject, Expr *vector)
 {
 	return make_opclause(diskann_index_column(subject->index).ordering_operator, FLOAT8OID, false,
-						 make_key(subject), vector, InvalidOid, InvalidOid);
+						 make_vector(subject), vector, InvalidOid, InvalidOid);
 }
 
 static Expr *
@@ -87,7 +148,7 @@ make_eight_byte_constant(Oid type, Datum value)
 
 /*
  * SELECT value, ctid FROM ONLY table WHERE predicate AND conditions ORDER BY order LIMIT count.
- * With no `order`, it is by the value.
+ * With no `order`, it is by the value. With one, the keys are selected too.
  */
 static Query *
 make_query(const DiskannRecallSubject *subject, Expr *value, List *conditions, Expr *order,
@@ -112,7 +173,13 @@ make_query(const DiskannRecallSubject *subject, Expr *value, List *conditions, E
 	query->targetList = list_make2(sort_key, makeTargetEntry(make_ctid(), 2, "ctid", false));
 	if (order != NULL)
 	{
-		sort_key = makeTargetEntry(order, 3, NULL, true);
+		int keys = diskann_key_count(subject->index);
+
+		for (int i = 0; i < keys; i++)
+			query->targetList =
+				lappend(query->targetList,
+						makeTargetEntry(make_column(subject, i), FIRST_KEY + i + 1, "key", false));
+		sort_key = makeTargetEntry(order, FIRST_KEY + keys + 1, NULL, true);
 		query->targetList = lappend(query->targetList, sort_key);
 	}
 	query->sortClause =
@@ -200,34 +267,51 @@ plan_query(const DiskannRecallSubject *subject, Query *query, bool through_index
 
 /*
  * Hashing the TID gives the same sample on every call, so that calls can be compared. NULLs and
- * zero vectors under cosine have no distance to anything, and so no neighbours to find.
+ * zero vectors under cosine have no distance to anything, and so no neighbours to find. No
+ * parameter equals a NULL key.
  */
 PlannedStmt *
 diskann_plan_sample(const DiskannRecallSubject *subject, int64 count)
 {
 	Const *nan = make_eight_byte_constant(FLOAT8OID, Float8GetDatum(get_float8_nan()));
-	Expr *has_distances =
-		make_call(F_FLOAT8NE, BOOLOID, list_make2(make_distance(subject, make_key(subject)), nan));
+	Expr *has_distances = make_call(F_FLOAT8NE, BOOLOID,
+									list_make2(make_distance(subject, make_vector(subject)), nan));
 	Expr *hash = make_call(F_HASHTID, INT4OID, list_make1(make_ctid()));
+	List *conditions = list_make1(has_distances);
 
-	return plan_query(
-		subject, make_query(subject, make_key(subject), list_make1(has_distances), hash, count),
-		false);
+	for (int i = 0; i < diskann_key_count(subject->index); i++)
+		conditions = lappend(conditions, make_is_not_null(make_column(subject, i)));
+	return plan_query(subject, make_query(subject, make_vector(subject), conditions, hash, count),
+					  false);
 }
 
 PlannedStmt *
 diskann_plan_search(const DiskannRecallSubject *subject, int64 count, bool through_index)
 {
-	Param *vector = makeNode(Param);
+	int keys = diskann_key_count(subject->index);
+	Expr *vector = as_operand(make_parameter(subject, keys), subject->index->rd_opcintype[keys]);
+	List *conditions = NIL;
 
-	vector->paramkind = PARAM_EXTERN;
-	vector->paramid = 1;
-	vector->paramtype = subject->index->rd_opcintype[0];
-	vector->paramtypmod = -1;
-	vector->location = -1;
-	return plan_query(
-		subject, make_query(subject, make_distance(subject, (Expr *) vector), NIL, NULL, count),
-		through_index);
+	for (int i = 0; i < keys; i++)
+		conditions = lappend(conditions, make_key_condition(subject, i));
+	return plan_query(subject,
+					  make_query(subject, make_distance(subject, vector), conditions, NULL, count),
+					  through_index);
+}
+
+ParamListInfo
+diskann_search_parameters(const DiskannRecallSubject *subject, const DiskannRecallRow *sample)
+{
+	int keys = diskann_key_count(subject->index);
+	ParamListInfo parameters = makeParamList(keys + 1);
+
+	for (int i = 0; i <= keys; i++)
+		parameters->params[i] = (ParamExternData) {
+			.value = i < keys ? sample->keys[i] : sample->value,
+			.pflags = PARAM_FLAG_CONST,
+			.ptype = exprType((Node *) make_column(subject, i)),
+		};
+	return parameters;
 }
 
 /* Running */
@@ -239,11 +323,21 @@ typedef struct RowReceiver
 	List *rows;
 } RowReceiver;
 
+static Datum
+copy_column(const TupleTableSlot *slot, int column)
+{
+	Form_pg_attribute type = TupleDescAttr(slot->tts_tupleDescriptor, column);
+	Datum value = slot->tts_values[column];
+
+	return type->attlen == -1 ? PointerGetDatum(PG_DETOAST_DATUM_COPY(value))
+							  : datumCopy(value, type->attbyval, type->attlen);
+}
+
 static bool
 receive_row(TupleTableSlot *slot, DestReceiver *self)
 {
 	RowReceiver *receiver = (RowReceiver *) self;
-	Form_pg_attribute type = TupleDescAttr(slot->tts_tupleDescriptor, 0);
+	int keys = slot->tts_tupleDescriptor->natts - FIRST_KEY;
 	MemoryContext caller;
 	DiskannRecallRow *row;
 
@@ -253,8 +347,10 @@ receive_row(TupleTableSlot *slot, DestReceiver *self)
 
 	caller = MemoryContextSwitchTo(receiver->context);
 	row = palloc_object(DiskannRecallRow);
-	row->value = type->attlen == -1 ? PointerGetDatum(PG_DETOAST_DATUM_COPY(slot->tts_values[0]))
-									: datumCopy(slot->tts_values[0], type->attbyval, type->attlen);
+	row->value = copy_column(slot, 0);
+	row->keys = palloc_array(Datum, keys);
+	for (int i = 0; i < keys; i++)
+		row->keys[i] = copy_column(slot, FIRST_KEY + i);
 	row->tid = *DatumGetItemPointer(slot->tts_values[1]);
 	receiver->rows = lappend(receiver->rows, row);
 	MemoryContextSwitchTo(caller);
@@ -262,18 +358,11 @@ receive_row(TupleTableSlot *slot, DestReceiver *self)
 }
 
 List *
-diskann_run_recall_query(PlannedStmt *plan, Oid vector_type, Datum vector)
+diskann_run_recall_query(PlannedStmt *plan, ParamListInfo parameters)
 {
 	RowReceiver receiver = {.base = *None_Receiver, .context = CurrentMemoryContext};
-	ParamListInfo parameters = NULL;
 	QueryDesc *query;
 
-	if (OidIsValid(vector_type))
-	{
-		parameters = makeParamList(1);
-		parameters->params[0] =
-			(ParamExternData) {.value = vector, .pflags = PARAM_FLAG_CONST, .ptype = vector_type};
-	}
 	receiver.base.receiveSlot = receive_row;
 	query = CreateQueryDesc(plan, QUERY_TEXT, GetActiveSnapshot(), InvalidSnapshot, &receiver.base,
 							parameters, NULL, 0);

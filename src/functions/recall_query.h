@@ -4,6 +4,7 @@
 #ifndef PGDISK_RECALL_QUERY_H
 #define PGDISK_RECALL_QUERY_H
 
+#include "nodes/params.h"
 #include "nodes/plannodes.h"
 #include "storage/itemptr.h"
 #include "utils/relcache.h"
@@ -20,17 +21,21 @@ typedef struct DiskannRecallRow
 {
 	Datum value;
 	ItemPointerData tid;
+	Datum *keys; /* of a sample */
 } DiskannRecallRow;
 
 /* Its values are the vectors of some rows, the same ones each time. */
 extern PlannedStmt *diskann_plan_sample(const DiskannRecallSubject *subject, int64 count);
 
-/* Its values are the least distances from a vector, through the index or by a sequential scan. */
+/* Its values are the least distances from a sample within its key, by the index or without it. */
 extern PlannedStmt *diskann_plan_search(const DiskannRecallSubject *subject, int64 count,
 										bool through_index);
 
-/* Returns a list of DiskannRecallRow, without the NULLs. Only a search takes a vector. */
-extern List *diskann_run_recall_query(PlannedStmt *plan, Oid vector_type, Datum vector);
+extern ParamListInfo diskann_search_parameters(const DiskannRecallSubject *subject,
+											   const DiskannRecallRow *sample);
+
+/* Returns a list of DiskannRecallRow, without the NULLs. Only a search takes parameters. */
+extern List *diskann_run_recall_query(PlannedStmt *plan, ParamListInfo parameters);
 
 /* Lasts until the current GUC nesting level ends. */
 extern void diskann_override_setting(const char *name, const char *value);

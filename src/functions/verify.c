@@ -2,7 +2,7 @@
  * diskann_verify: the core checks the index against itself, and we check it against the table.
  *
  * The index's rows and the table's go into one sort, in which each row of the table must come
- * straight after its one entry in the index.
+ * straight after its one entry in the index, and have the same key.
  */
 #include "postgres.h"
 
@@ -15,6 +15,7 @@
 #include "utils/snapmgr.h"
 
 #include "functions/open.h"
+#include "index_am/keys.h"
 #include "pages/guard.h"
 #include "pages/pages.h"
 #include "server/row.h"
@@ -28,24 +29,39 @@ typedef enum RowSource
 	FROM_TABLE
 } RowSource;
 
-static void
-put_row(DiskannSorter *sorter, CoreRow row, RowSource source)
+typedef struct IndexRows
 {
-	diskann_sorter_put(sorter, row << 1 | source, row);
+	DiskannSorter *sorter;
+	CoreKey key; /* of those that come next */
+} IndexRows;
+
+static void
+put_row(DiskannSorter *sorter, CoreRow row, CoreKey key, RowSource source)
+{
+	diskann_sorter_put(sorter, row << 1 | source, key);
 }
 
 static void
-put_index_rows(void *sorter, const CoreRow *rows, int count, bool *dead)
+note_key(void *context, CoreKey key)
 {
+	((IndexRows *) context)->key = key;
+}
+
+static void
+put_index_rows(void *context, const CoreRow *rows, int count, bool *dead)
+{
+	const IndexRows *stored = context;
+
 	for (int i = 0; i < count; i++)
-		put_row(sorter, rows[i], FROM_INDEX);
+		put_row(stored->sorter, rows[i], stored->key, FROM_INDEX);
 }
 
 static void
 put_table_row(Relation index, ItemPointer tid, Datum *values, bool *isnull, bool alive,
 			  void *sorter)
 {
-	put_row(sorter, diskann_row_from_tid(tid), FROM_TABLE);
+	put_row(sorter, diskann_row_from_tid(tid), diskann_key_of_row(index, values, isnull),
+			FROM_TABLE);
 }
 
 /* Adds the visible rows that belong in the index, by the TIDs that a build would give them. */
@@ -84,17 +100,22 @@ static void
 compare_rows(DiskannSorter *sorter, Relation index, bool quiescent)
 {
 	CoreRow last_stored = 0;
-	CoreRow row;
-	int64 key;
+	CoreKey last_key = 0;
+	CoreKey key;
+	int64 place;
 
 	diskann_sorter_finish(sorter);
-	while (diskann_sorter_next(sorter, &key, &row))
+	while (diskann_sorter_next(sorter, &place, &key))
 	{
+		CoreRow row = place >> 1;
+
 		CHECK_FOR_INTERRUPTS();
-		if ((key & 1) == FROM_TABLE)
+		if ((place & 1) == FROM_TABLE)
 		{
 			if (row != last_stored)
 				report_row(index, row, "missing from it");
+			if (key != last_key && quiescent)
+				report_row(index, row, "stored under another key");
 		}
 		else
 		{
@@ -102,6 +123,7 @@ compare_rows(DiskannSorter *sorter, Relation index, bool quiescent)
 			if (row == last_stored && quiescent)
 				report_row(index, row, "stored twice");
 			last_stored = row;
+			last_key = key;
 		}
 	}
 }
@@ -122,7 +144,8 @@ diskann_verify(PG_FUNCTION_ARGS)
 	 */
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	DiskannSorter *sorter = diskann_sorter_create(maintenance_work_mem);
-	CoreRowVisitor visitor = {.context = sorter, .visit = put_index_rows};
+	IndexRows stored = {.sorter = sorter};
+	CoreRowVisitor visitor = {.context = &stored, .visit = put_index_rows, .note_key = note_key};
 	DiskannPages pages;
 
 	diskann_init_pages(&pages, index, GetAccessStrategy(BAS_BULKREAD));

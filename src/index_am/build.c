@@ -15,6 +15,7 @@
 
 #include "index_am/callbacks.h"
 #include "index_am/column.h"
+#include "index_am/keys.h"
 #include "index_am/options.h"
 #include "pages/guard.h"
 #include "pages/page_write.h"
@@ -137,16 +138,17 @@ static void
 add_row(Relation index, ItemPointer tid, Datum *values, bool *isnull, bool alive, void *state)
 {
 	Build *build = state;
+	MemoryContext caller = MemoryContextSwitchTo(build->row_context);
+	CoreKey key = diskann_key_of_row(index, values, isnull);
+	int position = diskann_key_count(index);
 	const void *elements = NULL;
 
-	if (!isnull[0])
-	{
-		MemoryContext caller = MemoryContextSwitchTo(build->row_context);
-
-		elements = diskann_row_elements(index, &build->column, PG_DETOAST_DATUM_PACKED(values[0]));
-		MemoryContextSwitchTo(caller);
-	}
-	diskann_check_core(index, core_build_add(build->core, diskann_row_from_tid(tid), elements));
+	if (!isnull[position])
+		elements =
+			diskann_row_elements(index, &build->column, PG_DETOAST_DATUM_PACKED(values[position]));
+	MemoryContextSwitchTo(caller);
+	diskann_check_core(index,
+					   core_build_add(build->core, diskann_row_from_tid(tid), key, elements));
 	MemoryContextReset(build->row_context);
 	pgstat_progress_update_param(PROGRESS_CREATEIDX_TUPLES_DONE, ++build->rows);
 }

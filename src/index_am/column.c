@@ -1,5 +1,5 @@
 /*
- * The indexed column: its metric, type and dimension, and the layout of pgvector's values.
+ * The vector column: its metric, type and dimension, and the layout of pgvector's values.
  */
 #include "postgres.h"
 
@@ -12,6 +12,7 @@
 #include "varatt.h"
 
 #include "index_am/column.h"
+#include "index_am/keys.h"
 #include "pages/guard.h"
 #include "pages/pages.h"
 
@@ -60,7 +61,7 @@ stored_dimensions(Relation index)
 static int
 dimensions_of(Relation index, CoreElement element)
 {
-	Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(index), 0);
+	Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(index), diskann_key_count(index));
 	int32 dimensions = attribute->atttypmod;
 
 	(void) getBaseTypeAndTypmod(attribute->atttypid, &dimensions);
@@ -79,14 +80,23 @@ dimensions_of(Relation index, CoreElement element)
 static DiskannColumn
 look_up_column(Relation index)
 {
-	Oid type = index->rd_opcintype[0];
+	int position = diskann_key_count(index);
+	Oid type = index->rd_opcintype[position];
 	DiskannColumn column = {0};
 
+	diskann_check_key_columns(index);
+	if (type == ANYELEMENTOID)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("the last column of index \"%s\" has no operator class for vectors",
+					   RelationGetRelationName(index)),
+				errhint("End the list with a vector or halfvec and its operator class, as in "
+						"(embedding vector_cosine_ops)."));
 	for (int metric = CORE_METRIC_L2;
 		 metric <= CORE_METRIC_INNER_PRODUCT && !OidIsValid(column.ordering_operator); metric++)
 	{
 		column.metric = metric;
-		column.ordering_operator = get_opfamily_member(index->rd_opfamily[0], type, type, metric);
+		column.ordering_operator =
+			get_opfamily_member(index->rd_opfamily[position], type, type, metric);
 	}
 	if (!OidIsValid(column.ordering_operator) || !diskann_element_of_type(type, &column.element))
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),

@@ -1,5 +1,5 @@
 /*
- * What the catalogs say about the indexed column, and the layout of its values.
+ * What the catalogs say about the vector column, and the layout of its values.
  */
 #ifndef PGDISK_COLUMN_H
 #define PGDISK_COLUMN_H

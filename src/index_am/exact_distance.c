@@ -5,17 +5,18 @@
 
 #include "access/relscan.h"
 #include "access/tableam.h"
-#include "catalog/index.h"
 #include "executor/executor.h"
 
 #include "index_am/exact_distance.h"
+#include "index_am/keys.h"
 #include "server/row.h"
 
 struct DiskannMeasurer
 {
 	IndexScanDesc scan;
-	PlanState *guard; /* or NULL */
-	IndexInfo *index_info;
+	PlanState *guard;      /* or NULL */
+	AttrNumber attribute;  /* the vector's, in the table */
+	ExprState *expression; /* or else what gives it */
 	EState *executor;
 
 	/* The scan's own fetch state belongs to the row that the executor is looking at. */
@@ -26,12 +27,16 @@ struct DiskannMeasurer
 DiskannMeasurer *
 diskann_measurer_create(IndexScanDesc scan, PlanState *guard)
 {
-	DiskannMeasurer *measurer = palloc(sizeof(DiskannMeasurer));
+	DiskannMeasurer *measurer = palloc0(sizeof(DiskannMeasurer));
+	Relation index = scan->indexRelation;
 
 	measurer->scan = scan;
 	measurer->guard = guard;
-	measurer->index_info = BuildIndexInfo(scan->indexRelation);
 	measurer->executor = CreateExecutorState();
+	measurer->attribute = index->rd_index->indkey.values[diskann_key_count(index)];
+	if (measurer->attribute == InvalidAttrNumber)
+		measurer->expression =
+			ExecPrepareExpr(llast(RelationGetIndexExpressions(index)), measurer->executor);
 	measurer->fetch = table_index_fetch_begin(scan->heapRelation);
 	measurer->slot = table_slot_create(scan->heapRelation, NULL);
 	GetPerTupleExprContext(measurer->executor)->ecxt_scantuple = measurer->slot;
@@ -48,7 +53,8 @@ passes_guard(DiskannMeasurer *measurer)
 		return true;
 	context = measurer->guard->ps_ExprContext;
 	context->ecxt_scantuple = measurer->slot;
-	return ExecQualAndReset(measurer->guard->qual, context);
+	return ExecQualAndReset(castNode(IndexScanState, measurer->guard)->indexqualorig, context) &&
+		   ExecQualAndReset(measurer->guard->qual, context);
 }
 
 static CoreDistanceKind
@@ -58,7 +64,11 @@ measure_fetched_row(DiskannMeasurer *measurer, const struct varlena *query, doub
 	Datum vector;
 	bool is_null;
 
-	FormIndexDatum(measurer->index_info, measurer->slot, measurer->executor, &vector, &is_null);
+	if (measurer->expression != NULL)
+		vector = ExecEvalExpr(measurer->expression, GetPerTupleExprContext(measurer->executor),
+							  &is_null);
+	else
+		vector = slot_getattr(measurer->slot, measurer->attribute, &is_null);
 	if (is_null || query == NULL)
 		return CORE_DISTANCE_NULL;
 	*distance = DatumGetFloat8(

@@ -5,6 +5,7 @@
 
 #include "index_am/callbacks.h"
 #include "index_am/column.h"
+#include "index_am/keys.h"
 #include "pages/guard.h"
 #include "pages/pages.h"
 #include "server/row.h"
@@ -39,6 +40,8 @@ bool
 diskann_insert(Relation index, Datum *values, bool *isnull, ItemPointer tid, Relation table,
 			   IndexUniqueCheck check_unique, bool index_unchanged, IndexInfo *index_info)
 {
+	int position = diskann_key_count(index);
+	CoreKey key = diskann_key_of_row(index, values, isnull);
 	Inserter *inserter;
 	struct varlena *vector = NULL;
 	const void *elements = NULL;
@@ -50,14 +53,14 @@ diskann_insert(Relation index, Datum *values, bool *isnull, ItemPointer tid, Rel
 	/* Nothing promises that the index stayed open since the previous row. */
 	inserter->pages.index = index;
 
-	if (!isnull[0])
+	if (!isnull[position])
 	{
-		vector = PG_DETOAST_DATUM_PACKED(values[0]);
+		vector = PG_DETOAST_DATUM_PACKED(values[position]);
 		elements = diskann_row_elements(index, &inserter->column, vector);
 	}
-	diskann_check_core(index, core_insert(inserter->core, diskann_row_from_tid(tid), elements,
+	diskann_check_core(index, core_insert(inserter->core, diskann_row_from_tid(tid), key, elements,
 										  diskann_beam_width));
-	if (vector != NULL && PointerGetDatum(vector) != values[0])
+	if (vector != NULL && PointerGetDatum(vector) != values[position])
 		pfree(vector);
 	return false;
 }

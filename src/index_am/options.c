@@ -7,6 +7,7 @@
 #include "utils/rel.h"
 
 #include "index_am/column.h"
+#include "index_am/keys.h"
 #include "index_am/options.h"
 
 #define DEFAULT_MAX_NEIGHBORS 32
@@ -94,6 +95,7 @@ diskann_index_options(Relation index)
 		.max_chunks = given.pq_param_num_chunks,
 		.training_samples = given.pq_param_training_samples,
 		.update_combining = given.update_combining,
+		.has_keys = diskann_key_count(index) > 0,
 	};
 }
 

@@ -12,6 +12,7 @@
 #include "index_am/callbacks.h"
 #include "index_am/column.h"
 #include "index_am/exact_distance.h"
+#include "index_am/keys.h"
 #include "index_am/scan.h"
 #include "index_am/scan_counts.h"
 #include "pages/guard.h"
@@ -25,7 +26,8 @@
 typedef struct DiskannScan
 {
 	IndexScanDesc scan;
-	MemoryContext context; /* owns everything here */
+	MemoryContext context;     /* owns everything here */
+	MemoryContext key_context; /* for what one search's conditions come to; NULL without any */
 	DiskannPages pages;
 	CoreScan *core;
 
@@ -58,9 +60,10 @@ static CoreDistanceKind
 exact_distance(void *context, CoreRow row, double *distance)
 {
 	DiskannScan *state = context;
+	Relation index = state->scan->indexRelation;
 
 	/* An index expression may run SQL, and that may call the core. */
-	if (state->scan->indexRelation->rd_index->indkey.values[0] == InvalidAttrNumber)
+	if (index->rd_index->indkey.values[diskann_key_count(index)] == InvalidAttrNumber)
 		diskann_finish_reads();
 
 	if (state->measurer == NULL)
@@ -147,12 +150,15 @@ diskann_begin_scan(Relation index, int key_count, int order_count)
 	};
 
 	scan->opaque = state;
-	scan->xs_recheck = scan->xs_recheckorderby = false;
+	scan->xs_recheck = key_count > 0; /* the core knows only the keys' hashes */
+	scan->xs_recheckorderby = false;
 	scan->xs_orderbyvals = NULL;
 	scan->xs_orderbynulls = NULL;
 
 	state->scan = scan;
 	state->context = context;
+	if (key_count > 0)
+		state->key_context = AllocSetContextCreate(context, "diskann keys", ALLOCSET_SMALL_SIZES);
 	state->every_row.query.order = CORE_ORDER_EXACT;
 	state->demand = &state->every_row;
 	diskann_init_pages(&state->pages, index, NULL);
@@ -164,6 +170,8 @@ diskann_begin_scan(Relation index, int key_count, int order_count)
 void
 diskann_rescan(IndexScanDesc scan, ScanKey keys, int key_count, ScanKey orders, int order_count)
 {
+	if (keys != NULL && scan->numberOfKeys > 0)
+		memmove(scan->keyData, keys, scan->numberOfKeys * sizeof(ScanKeyData));
 	if (orders != NULL && scan->numberOfOrderBys > 0)
 		memmove(scan->orderByData, orders, scan->numberOfOrderBys * sizeof(ScanKeyData));
 	((DiskannScan *) scan->opaque)->started = false;
@@ -205,6 +213,19 @@ take_query(DiskannScan *state, ScanKey order)
 }
 
 static void
+take_keys(DiskannScan *state, CoreQuery *query)
+{
+	MemoryContext caller;
+
+	if (state->key_context == NULL)
+		return;
+	MemoryContextReset(state->key_context);
+	caller = MemoryContextSwitchTo(state->key_context);
+	diskann_choose_keys(state->scan, query);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
 start_search(DiskannScan *state)
 {
 	IndexScanDesc scan = state->scan;
@@ -219,6 +240,7 @@ start_search(DiskannScan *state)
 	take_query(state, &scan->orderByData[0]);
 	if (state->query != NULL)
 		query.vector = diskann_query_elements(index, &column, state->query);
+	take_keys(state, &query);
 	query.pool = diskann_l_value_is;
 	query.beam_width = diskann_beam_width;
 	query.held_out = diskann_held_out_row;

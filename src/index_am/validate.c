@@ -1,6 +1,6 @@
 /*
- * Validation of operator classes. Each has one ordering operator, whose strategy number names the
- * metric, and no support function.
+ * Validation of operator classes. One for vectors has one ordering operator, whose strategy number
+ * names the metric. The one for keys has equality operators. None has a support function.
  */
 #include "postgres.h"
 
@@ -15,6 +15,7 @@
 
 #include "index_am/callbacks.h"
 #include "index_am/column.h"
+#include "index_am/keys.h"
 
 static const char *const operator_names[] = {
 	[CORE_METRIC_L2] = "<->",
@@ -39,7 +40,25 @@ operator_fault(Form_pg_amop member, Oid type)
 }
 
 static const char *
-class_fault(Form_pg_opclass opclass)
+key_class_fault(Form_pg_opclass opclass)
+{
+	CatCList *members = SearchSysCacheList1(AMOPSTRATEGY, ObjectIdGetDatum(opclass->opcfamily));
+	const char *fault = NULL;
+
+	for (int i = 0; i < members->n_members; i++)
+	{
+		Form_pg_amop member = (Form_pg_amop) GETSTRUCT(&members->members[i]->tuple);
+
+		if (member->amoppurpose != AMOP_SEARCH || member->amopstrategy != DISKANN_EQUAL_STRATEGY ||
+			!op_hashjoinable(member->amopopr, member->amoplefttype))
+			fault = "Its operators must be hashable equalities, as strategy 4.";
+	}
+	ReleaseSysCacheList(members);
+	return fault;
+}
+
+static const char *
+vector_class_fault(Form_pg_opclass opclass)
 {
 	CoreElement element;
 	CatCList *members;
@@ -66,7 +85,8 @@ diskann_validate(Oid opclass_oid)
 	if (!HeapTupleIsValid(tuple))
 		elog(ERROR, "cache lookup failed for operator class %u", opclass_oid);
 	opclass = (Form_pg_opclass) GETSTRUCT(tuple);
-	fault = class_fault(opclass);
+	fault = opclass->opcintype == ANYELEMENTOID ? key_class_fault(opclass)
+												: vector_class_fault(opclass);
 	if (fault != NULL)
 		ereport(INFO, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 				errmsg("operator class \"%s\" is not valid for diskann", NameStr(opclass->opcname)),

@@ -209,7 +209,7 @@ note_room(void *context, uint32 block, bool has_room)
 		FreeSpaceMapVacuumRange(index, block, block + 1);
 }
 
-/* The writers' lock */
+/* The writers' lock, and the keys' */
 
 static LOCKMODE
 writers_lock_mode(CoreWriterLock mode)
@@ -227,6 +227,25 @@ static void
 unlock_writers(void *context, CoreWriterLock mode)
 {
 	UnlockPage(((DiskannPages *) context)->index, WRITERS_LOCK_BLOCK, writers_lock_mode(mode));
+}
+
+/* Any block but the writers'. No page is meant. */
+static BlockNumber
+key_lock_block(CoreKey key)
+{
+	return WRITERS_LOCK_BLOCK + 1 + key % MaxBlockNumber;
+}
+
+static void
+lock_key(void *context, CoreKey key)
+{
+	LockPage(((DiskannPages *) context)->index, key_lock_block(key), ExclusiveLock);
+}
+
+static void
+unlock_key(void *context, CoreKey key)
+{
+	UnlockPage(((DiskannPages *) context)->index, key_lock_block(key), ExclusiveLock);
 }
 
 void
@@ -249,5 +268,7 @@ diskann_init_pages(DiskannPages *pages, Relation index, BufferAccessStrategy str
 		.note_room = note_room,
 		.lock_writers = lock_writers,
 		.unlock_writers = unlock_writers,
+		.lock_key = lock_key,
+		.unlock_key = unlock_key,
 	};
 }

@@ -17,6 +17,7 @@
 
 #include "index_am/column.h"
 #include "planner/cost.h"
+#include "planner/key_clauses.h"
 #include "planner/search.h"
 #include "server/compat.h"
 
@@ -134,7 +135,8 @@ diskann_cost_of_first_rows(const Path *path, double rows)
 bool
 diskann_may_hide_rows(const PlannerInfo *root, const IndexOptInfo *index)
 {
-	return index->indexprs != NIL && root->qual_security_level > 0;
+	return index->indexkeys[diskann_vector_position(index)] == InvalidAttrNumber &&
+		   root->qual_security_level > 0;
 }
 
 void
@@ -144,7 +146,8 @@ diskann_costestimate(PlannerInfo *root, IndexPath *path, double loop_count, Cost
 {
 	const IndexOptInfo *index = path->indexinfo;
 	const DiskannSearch *search = diskann_search_of(root);
-	double rows = index->tuples;
+	List *key_clauses = diskann_key_clauses_of(path);
+	double rows = diskann_rows_of_keys(root, index, key_clauses);
 
 	*selectivity = Min(rows / Max(index->rel->tuples, 1), 1);
 	*index_pages = index->pages;
@@ -154,9 +157,13 @@ diskann_costestimate(PlannerInfo *root, IndexPath *path, double loop_count, Cost
 
 	if (search != NULL && path->path.pathkeys != NIL && path->path.pathkeys == search->scan_keys)
 	{
+		/* With no key to choose a graph by, it begins with a pass over the codes. */
 		*startup_cost = 0;
-		*total_cost =
-			rows * CORE_HOPS_PER_ROW * cost_of_hop(index) + diskann_fetches_cost(index, rows);
+		if (key_clauses == NIL && diskann_vector_position(index) > 0)
+			*startup_cost = diskann_cost_of_time(core_code_pass_time(
+				column_of(index).dimensions, rows, index->pages * CODE_PAGE_SHARE));
+		*total_cost = *startup_cost + rows * CORE_HOPS_PER_ROW * cost_of_hop(index) +
+					  diskann_fetches_cost(index, rows);
 	}
 	else if (list_length(path->indexorderbys) != 1 || diskann_may_hide_rows(root, index))
 		*startup_cost = *total_cost = compat_forbid_path(&path->path);
@@ -192,7 +199,8 @@ diskann_price_rival_scans(RelOptInfo *rel, const IndexOptInfo *index)
 		if (IsA(path, BitmapHeapPath))
 			cost_bitmap_tree_node(((BitmapHeapPath *) path)->bitmapqual, &index_cost, &fetched);
 		else if (IsA(path, IndexPath) && ((IndexPath *) path)->indexclauses != NIL &&
-				 ((IndexPath *) path)->indexorderbys == NIL)
+				 ((IndexPath *) path)->indexorderbys == NIL &&
+				 !diskann_is_our_index(((IndexPath *) path)->indexinfo))
 			cost_bitmap_tree_node(path, &index_cost, &fetched);
 		else
 			continue;

@@ -287,17 +287,23 @@ keep_ctid_for_joins(PlannerInfo *root, DiskannSearch *search, RelOptInfo *table)
 
 void
 diskann_add_table_filter(PlannerInfo *root, DiskannSearch *search, IndexOptInfo *index,
-						 List *clauses)
+						 List *key_clauses, List *clauses)
 {
 	RelOptInfo *table = index->rel;
 	bool is_joined = table == search->table && bms_membership(root->all_baserels) == BMS_MULTIPLE;
 	List *trusted = trusted_clauses(root, clauses);
 	bool is_trusted = list_length(trusted) == list_length(clauses);
+	double passing_rows =
+		key_clauses == NIL
+			? table->rows
+			: index->tuples * clauselist_selectivity(root, clauses, 0, JOIN_INNER, NULL);
 	bool is_filtered =
-		clauses != NIL && !(is_trusted && table->rows >= UNFILTERED_SHARE * index->tuples);
+		clauses != NIL && !(is_trusted && passing_rows >= UNFILTERED_SHARE * index->tuples);
 	Path *bitmap;
 
-	if (!is_trusted)
+	/* Keys differ in size by any factor, and statistics know only the commonest. */
+	search->names_keys |= key_clauses != NIL;
+	if (!is_trusted || key_clauses != NIL)
 		search->doubtful_rows +=
 			index->tuples * clauselist_selectivity(root, trusted, 0, JOIN_INNER, NULL);
 	if (!is_filtered && !is_joined)

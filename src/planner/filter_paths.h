@@ -6,9 +6,9 @@
 
 #include "planner/search.h"
 
-/* `clauses` are the conditions that a scan of the index has to apply. */
+/* `clauses` are the conditions that a scan of the index has to apply, beside its keys. */
 extern void diskann_add_table_filter(PlannerInfo *root, DiskannSearch *search, IndexOptInfo *index,
-									 List *clauses);
+									 List *key_clauses, List *clauses);
 
 /* `join` gives the rows of all the query's tables. It replaces the table's filter if it is better.
  */

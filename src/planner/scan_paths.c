@@ -13,6 +13,7 @@
 
 #include "planner/cost.h"
 #include "planner/filter_paths.h"
+#include "planner/key_clauses.h"
 #include "planner/one_row.h"
 #include "planner/scan_paths.h"
 #include "server/compat.h"
@@ -43,30 +44,93 @@ static OpExpr *
 match_index(Expr *distance, IndexOptInfo *index)
 {
 	OpExpr *call = (OpExpr *) distance;
+	int position = diskann_vector_position(index);
 
 	if (!diskann_is_our_index(index) || (index->indpred != NIL && !index->predOK) ||
 		!IsA(distance, OpExpr) ||
-		!OidIsValid(get_op_opfamily_sortfamily(call->opno, index->opfamily[0])))
+		!OidIsValid(get_op_opfamily_sortfamily(call->opno, index->opfamily[position])))
 		return NULL;
-	if (match_index_to_operand(linitial(call->args), 0, index))
+	if (match_index_to_operand(linitial(call->args), position, index))
 		return call;
-	return match_index_to_operand(lsecond(call->args), 0, index) ? with_arguments_swapped(call)
-																 : NULL;
+	return match_index_to_operand(lsecond(call->args), position, index)
+			   ? with_arguments_swapped(call)
+			   : NULL;
 }
 
-/* A partial index holds fewer rows that will fail. */
-static IndexOptInfo *
-choose_index(RelOptInfo *table, Expr *distance)
+/* An index, and how a scan of it would choose its graphs. */
+typedef struct IndexChoice
 {
-	IndexOptInfo *best = NULL;
+	IndexOptInfo *index;
+	List *key_clauses;
+	Relids key_source; /* a relation of one row that they refer to, if the vector refers to none */
+} IndexChoice;
+
+/* Whether an inner join can begin with the relation's one row. */
+static bool
+can_supply_keys(PlannerInfo *root, RelOptInfo *rel)
+{
+	ListCell *cell;
+
+	foreach(cell, root->join_info_list)
+	{
+		const SpecialJoinInfo *join = lfirst(cell);
+
+		if (bms_overlap(rel->relids, join->syn_righthand))
+			return false;
+	}
+	return rel->lateral_relids == NULL && diskann_has_one_row(root, rel);
+}
+
+static IndexChoice
+with_keys(PlannerInfo *root, IndexOptInfo *index, const OpExpr *order)
+{
+	Relids vector_source = pull_varnos(root, lsecond(order->args));
+	IndexChoice choice = {index, diskann_find_key_clauses(root, index, vector_source), NULL};
+
+	if (diskann_vector_position(index) == 0 || vector_source != NULL ||
+		index->rel->top_parent != NULL)
+		return choice;
+	for (int relid = -1;
+		 choice.key_clauses == NIL && (relid = bms_next_member(root->all_baserels, relid)) >= 0;)
+	{
+		if (relid == index->rel->relid || !can_supply_keys(root, root->simple_rel_array[relid]))
+			continue;
+		choice.key_clauses = diskann_find_key_clauses(root, index, bms_make_singleton(relid));
+		if (choice.key_clauses != NIL)
+			choice.key_source = bms_make_singleton(relid);
+	}
+	return choice;
+}
+
+/*
+ * The index that holds the fewest rows that will fail, being partial or having the query's keys.
+ * One whose keys are not named has no graph to offer, and comes last.
+ */
+static IndexChoice
+choose_index(PlannerInfo *root, RelOptInfo *table, Expr *distance)
+{
+	IndexChoice best = {0};
+	double best_rows = 0;
 	ListCell *cell;
 
 	foreach(cell, table->indexlist)
 	{
 		IndexOptInfo *index = lfirst(cell);
+		OpExpr *order = match_index(distance, index);
+		IndexChoice choice;
+		double rows;
 
-		if (match_index(distance, index) != NULL && (best == NULL || index->tuples < best->tuples))
-			best = index;
+		if (order == NULL)
+			continue;
+		choice = with_keys(root, index, order);
+		rows = diskann_rows_of_keys(root, index, choice.key_clauses);
+		if (choice.key_clauses == NIL && diskann_vector_position(index) > 0)
+			rows += table->tuples + 1;
+		if (best.index == NULL || rows < best_rows)
+		{
+			best = choice;
+			best_rows = rows;
+		}
 	}
 	return best;
 }
@@ -101,9 +165,10 @@ take_cutoffs(DiskannSearch *search, List *clauses)
 	}
 }
 
-/* The conditions that a scan of the index has to apply, other than cutoffs. */
+/* The conditions that a scan of the index has to apply, other than cutoffs and keys. */
 static List *
-filter_clauses(const DiskannSearch *search, const IndexOptInfo *index, Expr *distance)
+filter_clauses(const DiskannSearch *search, const IndexOptInfo *index, Expr *distance,
+			   List *key_clauses)
 {
 	List *clauses = NIL;
 	ListCell *cell;
@@ -112,7 +177,8 @@ filter_clauses(const DiskannSearch *search, const IndexOptInfo *index, Expr *dis
 	{
 		RestrictInfo *clause = lfirst(cell);
 
-		if (!clause->pseudoconstant && as_cutoff(search, clause, distance) == NULL)
+		if (!clause->pseudoconstant && as_cutoff(search, clause, distance) == NULL &&
+			!is_redundant_with_indexclauses(clause, key_clauses))
 			clauses = lappend(clauses, clause);
 	}
 	return clauses;
@@ -154,11 +220,11 @@ offer_for_its_order(RelOptInfo *rel, Path *path)
 
 static IndexPath *
 create_search_scan(PlannerInfo *root, const DiskannSearch *search, IndexOptInfo *index,
-				   OpExpr *order, Relids vector_source)
+				   OpExpr *order, List *key_clauses, Relids vector_source)
 {
-	return create_index_path(root, index, NIL, list_make1(order), list_make1_int(0),
-							 search->scan_keys, ForwardScanDirection, false, vector_source, 1,
-							 false);
+	return create_index_path(root, index, key_clauses, list_make1(order),
+							 list_make1_int(diskann_vector_position(index)), search->scan_keys,
+							 ForwardScanDirection, false, vector_source, 1, false);
 }
 
 /* A partition may be foreign, or have another kind of index. Sorting it would be much slower. */
@@ -212,10 +278,12 @@ void
 diskann_add_search_scan(PlannerInfo *root, DiskannSearch *search, RelOptInfo *table)
 {
 	Expr *distance = distance_for(root, search, table);
-	IndexOptInfo *index = choose_index(table, distance);
+	IndexChoice choice = choose_index(root, table, distance);
+	IndexOptInfo *index = choice.index;
+	List *key_clauses = choice.key_clauses;
 	RelOptInfo *base = table->top_parent != NULL ? table->top_parent : table;
 	OpExpr *order;
-	Relids vector_relids;
+	Relids source;
 
 	if (index == NULL && table != base && search->is_plain_order)
 		offer_other_sorted_path(search, table);
@@ -224,8 +292,8 @@ diskann_add_search_scan(PlannerInfo *root, DiskannSearch *search, RelOptInfo *ta
 		return;
 
 	order = match_index(distance, index);
-	vector_relids = pull_varnos(root, lsecond(order->args));
-	if (vector_relids != NULL && !take_vector_source(root, search, table, vector_relids))
+	source = bms_union(pull_varnos(root, lsecond(order->args)), choice.key_source);
+	if (source != NULL && !take_vector_source(root, search, table, source))
 		return;
 
 	/* The scan applies its conditions once more, to keep hidden rows from the expression. */
@@ -243,15 +311,17 @@ diskann_add_search_scan(PlannerInfo *root, DiskannSearch *search, RelOptInfo *ta
 	if (search->table == NULL)
 	{
 		take_cutoffs(search, base->baserestrictinfo);
-		if (vector_relids != NULL)
+		if (source != NULL)
 			take_cutoffs(search, base->joininfo);
 	}
 	search->table = base;
 	search->index = index;
 	diskann_price_rival_scans(table, index);
-	diskann_add_table_filter(root, search, index, filter_clauses(search, index, distance));
-	if (vector_relids == NULL)
-		offer_for_its_order(table, &create_search_scan(root, search, index, order, NULL)->path);
+	diskann_add_table_filter(root, search, index, key_clauses,
+							 filter_clauses(search, index, distance, key_clauses));
+	if (source == NULL)
+		offer_for_its_order(
+			table, &create_search_scan(root, search, index, order, key_clauses, NULL)->path);
 }
 
 void
@@ -266,8 +336,9 @@ diskann_add_search_join(PlannerInfo *root, DiskannSearch *search, RelOptInfo *jo
 		return;
 
 	/* With one outer row at most, the inner rows' order is the join's. */
-	scan = create_search_scan(root, search, search->index,
-							  match_index(search->distance, search->index), outer->relids);
+	scan = create_search_scan(
+		root, search, search->index, match_index(search->distance, search->index),
+		diskann_find_key_clauses(root, search->index, outer->relids), outer->relids);
 	initial_cost_nestloop(root, &costs, JOIN_INNER, source, &scan->path, extra);
 	offer_for_its_order(join, (Path *) create_nestloop_path(
 								  root, join, JOIN_INNER, &costs, extra, source, &scan->path,

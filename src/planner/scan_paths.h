@@ -9,7 +9,8 @@
 /* Offers a search scan of the table, if one of its indexes can serve. */
 extern void diskann_add_search_scan(PlannerInfo *root, DiskannSearch *search, RelOptInfo *table);
 
-/* Offers a join in which the one row of `outer` supplies the vector for a search of `inner`. */
+/* Offers a join in which the one row of `outer` supplies the vector or key for a search of `inner`.
+ */
 extern void diskann_add_search_join(PlannerInfo *root, DiskannSearch *search, RelOptInfo *join,
 									RelOptInfo *outer, RelOptInfo *inner, JoinPathExtraData *extra);
 

@@ -60,9 +60,10 @@ typedef struct DiskannSearch
 	const char *why_no_scan;   /* the obstacle, should no path turn out to serve */
 	IndexOptInfo *index;       /* one of those that can serve */
 	RelOptInfo *table;         /* the base relation that it belongs to, or is a partition of */
-	RelOptInfo *vector_source; /* the relation of one row that has the query vector, if any */
+	RelOptInfo *vector_source; /* the relation of one row that has the query vector or its key */
 	List *cutoffs;             /* DiskannFormulas */
 	List *filters;             /* DiskannFilterPaths */
+	bool names_keys;           /* some scan selects its graphs by key */
 	bool lacks_filter;         /* some condition or join rejects rows, and has no such path */
 	double
 		doubtful_rows; /* those that may pass, if the estimates that are mere guesses are wrong */

@@ -205,9 +205,9 @@ beats_every_rival(const DiskannSearch *search, const Candidate *candidate, List 
 
 	/*
 	 * A guessed filter may pass every row. Then the search is far better, and if the guess was
-	 * right it is hardly worse, since it can go filter first.
+	 * right it is hardly worse, since it can go filter first. So it is with a key's size.
 	 */
-	bool is_safer = candidate->filters != NIL &&
+	bool is_safer = (candidate->filters != NIL || (search->names_keys && !search->lacks_filter)) &&
 					cost_of_first_searches(candidate) <
 						diskann_fetches_cost(search->index, search->doubtful_rows) +
 							diskann_distances_cost(search->index, search->doubtful_rows);
@@ -245,7 +245,11 @@ row_budget(const DiskannSearch *search, const Candidate *candidate, const Path *
 	if (!search->lacks_filter || exact_cost >= search_cost)
 		return 0;
 	foreach(cell, candidate->trace.scans)
-		indexed_rows += lfirst_node(IndexPath, cell)->indexinfo->tuples;
+	{
+		const IndexPath *scan = lfirst(cell);
+
+		indexed_rows += scan->indexselectivity * scan->path.parent->tuples;
+	}
 	return indexed_rows * Max(BUDGET_SHARE * exact_cost / search_cost,
 							  LEAST_BUDGET_PER_EXPECTED_ROW * rows / candidate->path->rows);
 }

@@ -34,6 +34,12 @@ int exercise(MemoryHost& host) {
     if (++yields > kMostYields) throw ServerError{};
   };
   const Vector query(kDims, 0.25F);
+  const auto name_keys = [](CoreQuery& request) {
+    static constexpr CoreKey kKeys[] = {0, CORE_KEY_LIMIT - 1};
+    request.names_keys = true;
+    request.keys = kKeys;
+    request.key_count = std::size(kKeys);
+  };
   const std::function<void()> operations[] = {
       [&] { host.verify(); },
       [&] { host.stats(); },
@@ -42,6 +48,7 @@ int exercise(MemoryHost& host) {
       [&] { host.search(query, 20, {.order = CORE_ORDER_STRICT}); },
       [&] { host.search(query, 20, {.order = CORE_ORDER_EXACT}); },
       [&] { host.search(query, 20, {.adjust = ask_for_every_block}); },
+      [&] { host.search(query, SIZE_MAX, {.hint = 5, .adjust = name_keys}); },
       [&] { host.insert(query); },
       [&] { host.insert(host.vector_of(1)); },
       [&] { host.insert({}); },

@@ -99,6 +99,8 @@ struct Callbacks {
     int& writers = unlocked(context).writers_;
     // Waiting would never end, since the holder is further up this thread's stack.
     if (writers < 0 || (writers > 0 && mode == CORE_WRITERS_EXCLUSIVE)) throw ServerError{};
+    require(!host(context).is_key_locked_, "the writers' lock comes before a key's");
+    host(context).exclusive_writer_locks += mode == CORE_WRITERS_EXCLUSIVE ? 1 : 0;
     writers = mode == CORE_WRITERS_EXCLUSIVE ? -1 : writers + 1;
   }
 
@@ -132,6 +134,12 @@ struct Callbacks {
         .lock_writers = lock_writers,
         .unlock_writers =
             [](void* c, CoreWriterLock) { host(c).writers_ = std::max(0, host(c).writers_ - 1); },
+        .lock_key =
+            [](void* c, CoreKey) {
+              require(!std::exchange(unlocked(c).is_key_locked_, true),
+                      "one key is locked at a time");
+            },
+        .unlock_key = [](void* c, CoreKey) { host(c).is_key_locked_ = false; },
     };
   }
 
@@ -207,7 +215,7 @@ struct Callbacks {
 };
 
 CoreOptions options_for(CoreMetric metric, int dimensions) {
-  return {metric, CORE_ELEMENT_FLOAT32, dimensions, 32, 100, 1.2, true, 0, 0, false, 0};
+  return {metric, CORE_ELEMENT_FLOAT32, dimensions, 32, 100, 1.2, true, 0, 0, false, 0, false};
 }
 
 double distance(CoreMetric metric, const Vector& a, const Vector& b) {
@@ -239,7 +247,8 @@ CoreRow Heap::row_at(CoreRow place) const {
   return row != 0 && place_of(row) == place ? row : UINT64_MAX;
 }
 
-CoreRow MemoryHost::add_to_table(Vector vector) {
+CoreRow MemoryHost::add_to_table(Vector vector, CoreKey key) {
+  keys_.push_back(key);
   table_.push_back(std::move(vector));
   is_live_.push_back(true);
   return table_.size();
@@ -259,6 +268,7 @@ void MemoryHost::check(bool succeeded) {
   locks_.clear();
   files_.clear();
   writers_ = 0;
+  is_key_locked_ = false;
   throw CoreFailure(*core_last_error());
 }
 
@@ -270,19 +280,19 @@ void MemoryHost::build(size_t memory_bytes, int threads) {
   check(core_build_create(&host, &options, memory_bytes, threads, &build));
   const std::unique_ptr<CoreBuild, void (*)(CoreBuild*)> owner(build, core_build_free);
   for (const CoreRow row : live_rows()) {
-    check(core_build_add(build, heap.place_of(row), data_or_null(vector_of(row))));
+    check(core_build_add(build, heap.place_of(row), key_of(row), data_or_null(vector_of(row))));
   }
   check(core_build_finish(build));
 }
 
-CoreRow MemoryHost::insert(Vector vector) {
-  const CoreRow row = add_to_table(std::move(vector));
+CoreRow MemoryHost::insert(Vector vector, CoreKey key) {
+  const CoreRow row = add_to_table(std::move(vector), key);
   is_live_[row - 1] = false;
   const CorePages host = Callbacks::pages(*this);
   CoreInserter* inserter = nullptr;
   check(core_inserter_create(&host, &inserter));
   const std::unique_ptr<CoreInserter, void (*)(CoreInserter*)> owner(inserter, core_inserter_free);
-  check(core_insert(inserter, heap.place_of(row), data_or_null(vector_of(row)), 4));
+  check(core_insert(inserter, heap.place_of(row), key, data_or_null(vector_of(row)), 4));
   is_live_[row - 1] = true;
   return row;
 }
@@ -293,11 +303,13 @@ CoreVacuumCounts MemoryHost::remove_rows() {
     const CoreRow row = heap.row_at(place);
     return row <= was_live.size() && !was_live[row - 1];
   };
-  const CoreRowVisitor visitor{
-      &is_dead, [](void* context, const CoreRow* rows, int count, bool* dead) {
-        std::transform(rows, rows + count, dead,
-                       std::ref(*static_cast<decltype(is_dead)*>(context)));
-      }};
+  const CoreRowVisitor visitor{&is_dead,
+                               [](void* context, const CoreRow* rows, int count, bool* dead) {
+                                 std::transform(
+                                     rows, rows + count, dead,
+                                     std::ref(*static_cast<decltype(is_dead)*>(context)));
+                               },
+                               nullptr};
   const CorePages host = Callbacks::pages(*this);
   CoreVacuumCounts counts{};
   check(core_remove_rows(&host, &visitor, &counts));
@@ -357,10 +369,12 @@ std::vector<CoreRow> MemoryHost::search(const Vector& query, size_t limit, const
 
 std::vector<CoreRow> MemoryHost::verify() {
   std::vector<CoreRow> stored;
-  const CoreRowVisitor visitor{&stored, [](void* context, const CoreRow* rows, int count, bool*) {
+  const CoreRowVisitor visitor{&stored,
+                               [](void* context, const CoreRow* rows, int count, bool*) {
                                  auto& all = *static_cast<std::vector<CoreRow>*>(context);
                                  all.insert(all.end(), rows, rows + count);
-                               }};
+                               },
+                               nullptr};
   const CorePages host = Callbacks::pages(*this);
   check(core_verify(&host, &visitor, true));
   for (CoreRow& row : stored) row = heap.row_at(row);
@@ -387,6 +401,7 @@ MemoryHost MemoryHost::after_crash() const {
   survivor.heap = heap;
   survivor.pages = pages;
   survivor.table_ = table_;
+  survivor.keys_ = keys_;
   survivor.is_live_ = is_live_;
   return survivor;
 }

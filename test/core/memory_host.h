@@ -62,16 +62,17 @@ class MemoryHost {
   explicit MemoryHost(const CoreOptions& options) : options(options) {}
 
   // The table. Rows count from 1, and are never reused.
-  CoreRow add_to_table(Vector vector);
+  CoreRow add_to_table(Vector vector, CoreKey key = 0);
   void delete_from_table(CoreRow row) { is_live_.at(row - 1) = false; }
   bool is_live(CoreRow row) const { return row >= 1 && row <= table_.size() && is_live_[row - 1]; }
   const Vector& vector_of(CoreRow row) const { return table_.at(row - 1); }
+  CoreKey key_of(CoreRow row) const { return keys_.at(row - 1); }
   std::vector<CoreRow> live_rows() const;
 
   // These throw CoreFailure.
   void build(size_t memory_bytes = size_t{1} << 30, int threads = 1);
   // The row is live only once the insert has succeeded.
-  CoreRow insert(Vector vector);
+  CoreRow insert(Vector vector, CoreKey key = 0);
   CoreVacuumCounts remove_rows();
   void consolidate(size_t memory_bytes = size_t{1} << 20);
   void vacuum() {
@@ -107,6 +108,8 @@ class MemoryHost {
   uint64_t bytes_spilled = 0;
   size_t open_files() const { return files_.size(); }
   bool is_writer_running() const { return writers_ != 0; }
+  bool is_key_locked() const { return is_key_locked_; }
+  uint64_t exclusive_writer_locks = 0;
 
  private:
   friend struct Callbacks;
@@ -114,6 +117,7 @@ class MemoryHost {
   void check(bool succeeded);
 
   std::vector<Vector> table_;
+  std::vector<CoreKey> keys_;
   std::vector<bool> is_live_;
   std::set<uint32_t> has_room_;
   std::map<int, std::vector<uint8_t>> files_;
@@ -125,6 +129,7 @@ class MemoryHost {
   };
   std::vector<Lock> locks_;
   int writers_ = 0;  // -1 if exclusive
+  bool is_key_locked_ = false;
 };
 
 }  // namespace pgdisk::test

@@ -1,0 +1,62 @@
+#include "search/scope.h"
+
+#include <algorithm>
+
+#include "graph/hubs.h"
+#include "graph/key_walk.h"
+#include "search/pass_time.h"
+#include "search/row_source.h"
+#include "types/core_costs.h"
+
+namespace pgdisk {
+
+void Scope::start(const CoreQuery& query) {
+  names_keys_ = query.names_keys && index_.shape().has_keys();
+  graphs_.clear();
+  if (!index_.shape().has_keys()) graphs_.push_back(index_.find_root(0));
+  if (!names_keys_) return;
+
+  std::vector<CoreKey> keys(query.keys, query.keys + query.key_count);
+  std::ranges::sort(keys);
+  keys.erase(std::ranges::unique(keys).begin(), keys.end());
+  nodes_ = 0;
+  for (const CoreKey key : keys) {
+    index_.pages().yield();
+    const GraphRoot root = index_.find_root(key);
+    if (!root.has_links()) continue;
+    graphs_.push_back(root);
+    nodes_ += root.has(Part::kNodes) ? root[Part::kNodes] : kLeastNodesForHubs / 2.0;
+  }
+}
+
+double Scope::records() const {
+  return std::max<double>(names_keys_ ? nodes_ : index_.meta().live_records, 1);
+}
+
+double Scope::pass_time() const {
+  return names_keys_ ? nodes_ * core_look_time(index_.shape().source_dims)
+                     : pgdisk::pass_time(index_.meta());
+}
+
+bool Scope::prefers_pass(uint64_t rows) const {
+  if (!names_keys_) return graphs_.empty();
+  const double hops =
+      CORE_FIRST_ROW_HOPS * static_cast<double>(graphs_.size()) +
+      CORE_HOPS_PER_ROW * static_cast<double>(std::max<uint64_t>(rows, kUsualRowCount));
+  return pass_time() <= hops * core_hop_time(index_.shape().source_dims);
+}
+
+void Scope::for_each_record(std::span<const Part> links, FunctionRef<void(Record)> use) const {
+  const auto has_any_link = [&](const GraphRoot& root) {
+    return std::ranges::any_of(links, [&](Part link) { return root.has(link); });
+  };
+  if (!names_keys_) {
+    index_.for_each_root([&](const GraphRoot& root) {
+      if (has_any_link(root)) for_each_linked_record(index_, {&root, 1}, links, use);
+    });
+  } else if (std::ranges::any_of(graphs_, has_any_link)) {
+    for_each_linked_record(index_, graphs_, links, use);
+  }
+}
+
+}  // namespace pgdisk
