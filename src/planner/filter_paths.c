@@ -3,7 +3,9 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/sysattr.h"
+#include "catalog/pg_statistic.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -32,25 +34,34 @@
 
 /* Whether estimates can be trusted */
 
+/* These estimators try the constant on a sample of the values, or of their elements. */
+static bool
+reads_statistics(Oid estimator)
+{
+	return estimator == F_EQSEL || estimator == F_NEQSEL || estimator == F_SCALARLTSEL ||
+		   estimator == F_SCALARLESEL || estimator == F_SCALARGTSEL || estimator == F_SCALARGESEL ||
+		   estimator == F_ARRAYCONTSEL || estimator == F_TSMATCHSEL || estimator == F_MATCHINGSEL;
+}
+
 static bool
 has_plain_statistics(PlannerInfo *root, Oid operator, Node *left, Node *right)
 {
-	Oid estimator = get_oprrest(operator);
-	Node *column = strip_implicit_coercions(IsA(left, Const) ? right : left);
 	VariableStatData statistics;
 	bool is_known;
 
-	if (!IsA(column, Var) || !(IsA(left, Const) || IsA(right, Const)) ||
-		(estimator != F_EQSEL && estimator != F_NEQSEL && estimator != F_SCALARLTSEL &&
-		 estimator != F_SCALARLESEL && estimator != F_SCALARGTSEL && estimator != F_SCALARGESEL))
+	if (IsA(left, Const) == IsA(right, Const) || !reads_statistics(get_oprrest(operator)))
 		return false;
-	examine_variable(root, column, 0, &statistics);
-	is_known = HeapTupleIsValid(statistics.statsTuple);
+	examine_variable(root, IsA(left, Const) ? right : left, 0, &statistics);
+
+	/* ANALYZE keeps no sample of long values. */
+	is_known = HeapTupleIsValid(statistics.statsTuple) &&
+			   ((Form_pg_statistic) GETSTRUCT(statistics.statsTuple))->stakind1 != 0 &&
+			   statistic_proc_security_check(&statistics, get_opcode(operator));
 	ReleaseVariableStats(statistics);
 	return is_known;
 }
 
-/* Only comparisons of analysed columns with constants are estimated well. */
+/* Only comparisons of analysed columns or expressions with constants are estimated well. */
 static bool
 is_guessed(Node *node, PlannerInfo *root)
 {
