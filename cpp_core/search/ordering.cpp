@@ -15,24 +15,27 @@ void Ordering::start(const CoreQuery& query, const WantedRows& wanted, size_t me
   query_ = query;
   wanted_ = wanted;
   largest_batch_ = memory_bytes / sizeof(PendingRow) + 1;
-  settled_ = 0;
+  settled_ = settled_before_filter_ = 0;
 }
 
 void Ordering::expect_at_most(uint64_t further_rows) {
   if (query_.in_pages) return;
+  // A filter's rows lie much farther apart than those so far, so batches start small again.
+  settled_before_filter_ = settled_;
   query_.expected_rows = std::min(query_.expected_rows, settled_ + further_rows);
   count_ = std::min(count_, planned_count());
 }
 
 // How far the search has come. The copies of one vector are many rows, but take it no farther.
 uint64_t Ordering::depth() const {
-  return std::min(settled_, collector_.distinct_rows_found() + 1);
+  return std::min(settled_ - settled_before_filter_, collector_.distinct_rows_found() + 1);
 }
 
 size_t Ordering::planned_count() const {
   const uint64_t expected = query_.expected_rows == 0 ? kUsualRowCount : query_.expected_rows;
   const bool takes_ties_whole = query_.order == CORE_ORDER_SORTED;
-  const uint64_t growth = (takes_ties_whole ? depth() : settled_) / kSettledPerRowOfBatch;
+  const uint64_t growth =
+      (takes_ties_whole ? depth() : settled_ - settled_before_filter_) / kSettledPerRowOfBatch;
   uint64_t count = settled_ < expected ? expected - settled_ : growth + 4;
   if (query_.in_pages) {
     count = std::max<uint64_t>(growth / expected, 1) * expected - settled_ % expected;

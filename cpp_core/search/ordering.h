@@ -47,6 +47,7 @@ class Ordering {
   WantedRows wanted_;
   size_t largest_batch_ = 0;
   uint64_t settled_ = 0;
+  uint64_t settled_before_filter_ = 0;
 
   // Of the batch in hand.
   size_t count_ = 0;

@@ -55,6 +55,10 @@ double SourceChoice::time_without_filter(double rows, Progress progress) const {
   const double wait = progress.missed_share * CORE_PAGE_READ_TIME;
   const double hops = core_search_hops(rows) - (returned_ > 0 ? CORE_FIRST_ROW_HOPS : 0);
   const double graph = hops * (core_hop_time(dims) + wait);
+  const double fetches = rows * (CORE_ROW_FETCH_TIME + wait);
+  // While no row has passed, nothing bounds the rows needed, nor the passes that they would take.
+  if (is_observed_ && returned_ > 0 && rows_to_pass() > limit_ - 0.5) return graph + fetches;
+
   double pass = core_closer_looks(rows) * (core_look_time(dims) + wait);
   if (!progress.has_made_pass) {
     const double pages = scope_.is_whole_index()
@@ -62,8 +66,7 @@ double SourceChoice::time_without_filter(double rows, Progress progress) const {
                              : scope_.records() / static_cast<double>(meta.shape.slots_per_page());
     pass += scope_.pass_time() + missing_leaves_.value_or(0) * pages * CORE_PAGE_READ_TIME;
   }
-  return (progress.has_left_graph ? pass : std::min(graph, pass)) +
-         rows * (CORE_ROW_FETCH_TIME + wait);
+  return (progress.has_left_graph ? pass : std::min(graph, pass)) + fetches;
 }
 
 // For a filter of so many rows. What has been read of it is paid for.
