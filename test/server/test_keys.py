@@ -195,7 +195,8 @@ def test_where_values_come_from(db):
 def test_shapes_and_filters_on_top(db):
     load(db, "tag, v vector_cosine_ops")
     db.execute("""INSERT INTO items SELECT -n, n % 20,
-        CASE WHEN n % 3 = 0 THEN array_fill(0, '{32}')::vector END FROM generate_series(1, 200) n""")
+        CASE WHEN n % 3 = 0 THEN array_fill(0, '{32}')::vector END
+        FROM generate_series(1, 200) n""")
     db.execute("CREATE INDEX ON items (id); ANALYZE items")
     for where in ("id % 7 = 0", "id % 500 = 0", "id < 400", f"v <=> {QUERY} < 0.5"):
         assert_right(db, f"tag = 1 AND {where}", metric="cosine", by_key=False)
@@ -203,7 +204,8 @@ def test_shapes_and_filters_on_top(db):
     assert_right(db, "tag IN (2, 3)", k=3000, metric="cosine", by_key=False)
     for where in ("tag = 2", "true"):
         for order in (f"1 - (v <=> {QUERY}) DESC", "v <=> (SELECT NULL::vector)"):
-            sql = f"SELECT {order.removesuffix(' DESC')} FROM items WHERE {where} ORDER BY {order} LIMIT 13"
+            value = order.removesuffix(" DESC")
+            sql = f"SELECT {value} FROM items WHERE {where} ORDER BY {order} LIMIT 13"
             assert str(fetch(db, sql)) == str(fetch(db, sql, FORBID_INDEX))
 
 
@@ -271,8 +273,10 @@ def test_concurrent_first_rows_and_a_standby(new_server):
     def churn(worker):
         with primary.connect() as db:
             for turn in range(6):
-                db.execute(f"""INSERT INTO items SELECT id + 10000 * {4 * turn + worker + 1}, id % 40 + {turn // 2 * 30},
-                    CASE WHEN id % 7 > 0 THEN v END FROM source WHERE id % 4 = {worker} OR id < 40 LIMIT 120""")
+                db.execute(f"""INSERT INTO items
+                    SELECT id + 10000 * {4 * turn + worker + 1}, id % 40 + {turn // 2 * 30},
+                        CASE WHEN id % 7 > 0 THEN v END
+                    FROM source WHERE id % 4 = {worker} OR id < 40 LIMIT 120""")
                 if worker == 0:
                     db.execute(f"DELETE FROM items WHERE tag % 3 = {turn % 3}")
                     db.execute("VACUUM items")
@@ -307,7 +311,8 @@ def test_functions(db):
     )
     create_index(db, "f(tag), v vector_l2_ops", index="drifting", where="id < 100")
     db.execute(
-        "CREATE OR REPLACE FUNCTION f(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN 0; END'"
+        """CREATE OR REPLACE FUNCTION f(int) RETURNS int IMMUTABLE LANGUAGE plpgsql
+        AS 'BEGIN RETURN 0; END'"""
     )
     with pytest.raises(psycopg.errors.IndexCorrupted) as error:
         verify(db, "drifting")
