@@ -87,7 +87,7 @@ Frontier::Belief& Frontier::belief_in(Id id) {
 void Frontier::add(Ranked candidate) {
   Belief& belief = belief_in(candidate.tag());
   belief.mean = candidate.value();
-  belief.error = 0;
+  belief.evidence &= kSightingsMask;
   belief.queued = std::min(belief.queued, belief.mean);
   queue_.push(candidate);
 }
@@ -106,38 +106,35 @@ void Frontier::add_estimates(const EdgeEstimates& edges) {
 
     std::array<Belief*, kGroup> cells;
     std::array<float, kGroup> means;
-    std::array<float, kGroup> errors;
     std::array<float, kGroup> queued;
-    std::array<uint16_t, kGroup> sightings;
+    std::array<uint32_t, kGroup> evidence;
     for (size_t i = 0; i < count; ++i) {
       Belief* const cell = &cell_of(ids[i]);
       const bool is_known = cell->id == ids[i];
       const Belief* const old = choose<const Belief>(is_known, cell, &kUnknown);
       cells[i] = choose(is_known | (scores[i] < cell->queued), cell, &forgotten);
       means[i] = old->mean;
-      errors[i] = from_bfloat(old->error);
       queued[i] = old->queued;
-      sightings[i] = old->sightings;
+      evidence[i] = old->evidence;
     }
 
     std::array<float, kGroup> ranks;
-    std::array<uint16_t, kGroup> rounded_errors;
     for (size_t i = 0; i < count; ++i) {
       // By the ratio of the errors, whose squares might overflow.
       const float new_error = new_errors[i] + std::numeric_limits<float>::min();
-      const float ratio = new_error / errors[i];
+      const float ratio = new_error / error_in(evidence[i]);
       const float weight = 1 / (1 + ratio * ratio);
       means[i] += weight * (scores[i] - means[i]);
-      rounded_errors[i] = to_bfloat(new_error * std::sqrt(std::max(weight, kLeastWeight)));
-      ranks[i] = means[i] - margin * from_bfloat(rounded_errors[i]);
-      ++sightings[i];
+      const float error = new_error * std::sqrt(std::max(weight, kLeastWeight));
+      evidence[i] = ((std::bit_cast<uint32_t>(error) + kSightingsMask / 2) & ~kSightingsMask) |
+                    ((evidence[i] + 1) & kSightingsMask);
+      ranks[i] = means[i] - margin * error_in(evidence[i]);
     }
 
     std::array<Ranked, kGroup> improved;
     size_t gains = 0;
     for (size_t i = 0; i < count; ++i) {
-      const Belief belief{ids[i], means[i], std::min(queued[i], ranks[i]), rounded_errors[i],
-                          sightings[i]};
+      const Belief belief{ids[i], means[i], std::min(queued[i], ranks[i]), evidence[i]};
       const Ranked candidate(ranks[i], ids[i]);
       const size_t gain = ranks[i] < queued[i] ? 1 : 0;
       *cells[i] = belief;
@@ -152,7 +149,7 @@ std::optional<Id> Frontier::claim_best(float bound) {
   while (const std::optional<Ranked> best = queue_.pop(Ranked(bound, 0))) {
     const Id id = best->tag();
     Belief& belief = cell_of(id);
-    const float rank = belief.mean - margin_ * from_bfloat(belief.error);
+    const float rank = belief.mean - margin_ * error_in(belief.evidence);
     if (belief.id == id && rank > best->value()) {
       if (belief.queued == best->value()) queue_.push(Ranked(belief.queued = rank, id));
     } else if (claim(id)) {

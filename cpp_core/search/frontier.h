@@ -4,6 +4,7 @@
 // precision, and the node is ranked by the mean less a margin for the doubt that remains.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -41,20 +42,26 @@ class Frontier {
   // How many of the expanded nodes have an edge to this one. It may be too few for a far one.
   size_t sightings(Id id) const {
     const Belief& belief = beliefs_[position_of(id)];
-    return belief.id == id ? belief.sightings : 0;
+    return belief.id == id ? belief.evidence & kSightingsMask : 0;
   }
   // For an edge that has since been removed.
-  void forget_sighting(Id id) { cell_of(id).sightings -= sightings(id) > 0 ? 1 : 0; }
+  void forget_sighting(Id id) { cell_of(id).evidence -= sightings(id) > 0 ? 1 : 0; }
 
   bool is_out_of_memory() const { return !has_room_for(beliefs_.size()); }
 
  private:
+  static constexpr uint32_t kSightingsMask = 0xffff;
+  static float error_in(uint32_t evidence) {
+    return std::bit_cast<float>(evidence & ~kSightingsMask);
+  }
+
   struct Belief {
     Id id = kNoId;
     float mean = 0;
     float queued = kInfinity;  // its best rank in the queue; -infinity once claimed
-    uint16_t error = 0x7f80;   // a bfloat, infinite at first
-    uint16_t sightings = 0;
+    // The top half of the error's bits, over the number of sightings. As one word, it is updated
+    // for many nodes at once.
+    uint32_t evidence = std::bit_cast<uint32_t>(kInfinity);
   };
 
   static std::vector<Belief>& spare_beliefs();
