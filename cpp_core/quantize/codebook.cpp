@@ -160,18 +160,6 @@ void Codebook::encode(const uint8_t* direction, uint8_t* code) const {
   simd::encode(view(), encode_biases_.data(), direction, code);
 }
 
-float Codebook::decode(const uint8_t* code, float* difference) const {
-  std::fill_n(difference, shape_.dims, 0.0F);
-  const size_t covered = std::min(shape_.dims, shape_.chunks * shape_.chunk_dims);
-  for (size_t chunk = 0, at = 0; at < covered; ++chunk) {
-    const size_t centroid = centroid_of(code, chunk);
-    for (size_t dim = 0; dim < shape_.chunk_dims && at < covered; ++dim) {
-      difference[at++] = centroids_[position(shape_, chunk, centroid, dim)];
-    }
-  }
-  return simd::dot(difference, difference, shape_.dims);
-}
-
 void Codebook::estimate_cosines(const uint8_t* direction, const uint8_t* codes, size_t stride,
                                 size_t count, float* cosines) const {
   constexpr size_t kGroup = 64;

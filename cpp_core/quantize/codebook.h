@@ -36,9 +36,6 @@ class Codebook {
 
   void encode(const uint8_t* direction, uint8_t* code) const;
 
-  // An estimate of the direction that was encoded, in `difference`. Returns its squared norm.
-  float decode(const uint8_t* code, float* difference) const;
-
   // Unbiased estimates of the cosines between `direction` and the codes at codes + i * stride.
   void estimate_cosines(const uint8_t* direction, const uint8_t* codes, size_t stride, size_t count,
                         float* cosines) const;
