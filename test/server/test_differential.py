@@ -28,6 +28,8 @@ SOURCES = [
     ("secured", "v <-> {q}"),
     ("secured", f"v::halfvec({DIMENSIONS}) <-> {{q}}::halfvec"),
     ("remote", "v <-> {q}"),
+    ("keyed", "v <=> {q}"),
+    ("(SELECT * FROM keyed WHERE tag = ANY ('{1,3,7}'))", "v <=> {q}"),
 ]
 JOINS = [
     "JOIN wanted USING (id)",
@@ -122,7 +124,8 @@ def create_schema(db, seed):
     db.execute("""CREATE INDEX ON items (tag); CREATE INDEX ON parted (tag);
         CREATE TABLE secured AS TABLE items; ALTER TABLE secured ENABLE ROW LEVEL SECURITY;
         CREATE POLICY some_rows ON secured USING (id % 4 > 0);
-        CREATE EXTENSION postgres_fdw; ANALYZE""")
+        CREATE TABLE keyed AS TABLE items; CREATE EXTENSION postgres_fdw; ANALYZE""")
+    create_index(db, "tag, v vector_cosine_ops", index="keyed_ann", table="keyed")
     create_index(db, index="secured_ann", table="secured")
     create_index(
         db, f"(v::halfvec({DIMENSIONS})) halfvec_l2_ops", index="cast_ann", table="secured"
