@@ -132,15 +132,18 @@ void CodeRanker::prepare(View& view, const Centre& centre) {
   view.is_ready = true;
 }
 
-float CodeRanker::rank(const Centres& centres, const uint8_t* code) {
+int32_t CodeRanker::multiply(const Centres& centres, const uint8_t* code) {
   const auto row = load_unaligned<RowCodeHeader>(code);
   if (row.centre >= views_.size()) views_.resize(row.centre + 1);
   View& query = views_[row.centre];
   if (!query.is_ready) prepare(query, centres[row.centre]);
+  return simd::dot_levels(query.weights.data(), code + sizeof row, shape_.words(), shape_.bits);
+}
 
-  const int32_t dot =
-      simd::dot_levels(query.weights.data(), code + sizeof row, shape_.words(), shape_.bits);
-  const float estimate = static_cast<float>(2 * dot - query.zero) * (query.unit / 2) * row.gain;
+float CodeRanker::rank(const uint8_t* code, int32_t product) const {
+  const auto row = load_unaligned<RowCodeHeader>(code);
+  const View& query = views_[row.centre];
+  const float estimate = static_cast<float>(2 * product - query.zero) * (query.unit / 2) * row.gain;
   const float cosine =
       highest_cosine(estimate, static_cast<float>(row.tangent) * (kTangentUnit * spread_));
   const float rounding = from_bfloat(row.rounding);

@@ -44,8 +44,11 @@ class CodeRanker {
   void aim(RowCodeShape shape, const Space& space, Metric metric, const float* point,
            float caution);
 
+  // Ranking has two steps. The second is one long chain of arithmetic, which the processor overlaps
+  // with the next code's only if each step has a loop of its own.
   // The code's centre must be among `centres`. Loads up to 2 * kLevelWordUnit bytes past the code.
-  float rank(const Centres& centres, const uint8_t* code);
+  int32_t multiply(const Centres& centres, const uint8_t* code);
+  float rank(const uint8_t* code, int32_t product) const;
 
  private:
   // The query, split along one centre.

@@ -95,6 +95,7 @@ void CodeSource::rank_remaining_rows(RemainingRecords::Use use) {
 
 // With the leaf locked.
 void CodeSource::rank_leaf(std::span<const RowEntry> entries, uint32_t block) {
+  products_.clear();
   for (const RowEntry& entry : entries) {
     if (entry.row == 0) throw Damage(block, "an invalid entry in the row table");
     if (point_ == nullptr) {
@@ -106,9 +107,11 @@ void CodeSource::rank_leaf(std::span<const RowEntry> entries, uint32_t block) {
     if (entry.code == nullptr) {
       uncoded_.push_back(entry);
     } else {
-      const float rank = ranker_.rank(index_.codec().centres(), entry.code);
-      ranked_.push_back({Ranked(rank, entry.id), entry.row});
+      products_.emplace_back(&entry, ranker_.multiply(index_.codec().centres(), entry.code));
     }
+  }
+  for (const auto& [entry, product] : products_) {
+    ranked_.push_back({Ranked(ranker_.rank(entry->code, product), entry->id), entry->row});
   }
   if (point_ != nullptr) counts_.rows_ranked += entries.size();
 }

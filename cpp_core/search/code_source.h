@@ -6,6 +6,7 @@
 #pragma once
 
 #include <array>
+#include <utility>
 #include <vector>
 
 #include "layout/index.h"
@@ -72,6 +73,7 @@ class CodeSource final : public CompleteSource {
   // Of the leaf in hand.
   std::vector<Candidate> ranked_;
   std::vector<RowEntry> uncoded_;
+  std::vector<std::pair<const RowEntry*, int32_t>> products_;
   // Direct-mapped: the ranks of lists, whose rows lie all over the table.
   std::vector<Ranked> list_ranks_;
 

@@ -53,7 +53,7 @@ core_pass_time_per_record(int dimensions)
 static inline double
 core_code_time(int dimensions)
 {
-	return 0.015 + 0.00002 * dimensions;
+	return 0.02 + 0.00005 * dimensions;
 }
 
 /* Of ranking every row, whose codes lie on so many pages. */

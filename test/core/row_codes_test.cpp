@@ -64,7 +64,7 @@ TEST_CASE("a code's bound is as likely as its caution says", "[codes]") {
     if (metric.scores_by_inner_product()) score /= simd::dot(point.data(), point.data(), dims);
     const auto is_above = [&](float caution, const Vector& from, double truth) {
       ranker.aim(shape, space, metric, from.data(), caution);
-      return ranker.rank(centres, code.data()) > truth ? 1 : 0;
+      return ranker.rank(code.data(), ranker.multiply(centres, code.data())) > truth ? 1 : 0;
     };
     above_one += is_above(1, query, score);
     above_five += is_above(5, query, score);
