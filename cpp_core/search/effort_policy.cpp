@@ -21,7 +21,8 @@ constexpr float kLookAheadExponent = 2.0F / 3;
 
 constexpr float kEffortGrowth = 2.2F;
 
-constexpr uint64_t kLeastHopsBeforePass = 512;
+// A query that is hard for the graph is hard for codes too, and reads many records after a pass.
+constexpr uint64_t kHopsForCloserLooks = 512;
 
 // Descents cannot rule out a small cluster. So a query that is still this remote after them gets
 // a pass, if that takes only a few milliseconds.
@@ -75,7 +76,7 @@ float EffortPolicy::margin(Batch batch) const {
 uint64_t EffortPolicy::hops_for_pass() const { return hops_for_pass_; }
 
 uint64_t EffortPolicy::most_steps() const {
-  return std::min(std::max(kLeastHopsBeforePass, hops_for_pass()), allowed_hops_);
+  return std::min(hops_for_pass() + kHopsForCloserLooks, allowed_hops_);
 }
 
 bool EffortPolicy::is_graph_worth_trying() const {
