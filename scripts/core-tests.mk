@@ -15,9 +15,15 @@ $(TEST_OBJS) $(FUZZ_OBJS): CORE_FLAGS += -I$(ROOT)/test $(call library_cflags,ca
 # Optimising test cases takes longer than it saves.
 $(filter-out $(SUPPORT_OBJS),$(TEST_OBJS)): CORE_OPTIMIZE += -O1
 
-.PHONY: unit fuzz
-unit: $(CORE_BUILD)/core_tests
-	$(EMULATOR) $< $(CATCH_ARGS)
+# So that make can run the cases in parallel. Every shard must see them in the same order.
+SHARDS := 0 1 2 3 4 5
+SHARD_TARGETS := $(addprefix unit-,$(SHARDS))
+
+.PHONY: unit $(SHARD_TARGETS) fuzz
+unit: $(SHARD_TARGETS)
+$(SHARD_TARGETS): unit-%: $(CORE_BUILD)/core_tests
+	$(EMULATOR) $< --order=rand --rng-seed=1 --shard-count=$(words $(SHARDS)) --shard-index=$* \
+		--allow-running-no-tests $(CATCH_ARGS)
 
 fuzz: $(FUZZERS)
 	@test -n "$^"

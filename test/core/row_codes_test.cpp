@@ -155,8 +155,9 @@ TEST_CASE("data without tight clusters keeps one centre", "[codes]") {
 TEST_CASE("an odd first row, or another model, does no lasting harm", "[codes][slow]") {
   constexpr int kDims = 384;
   Generator generator(6);
-  const std::vector<Vector> points =
-      shifted(clusters(generator, 1200, kDims, 1), gaussian(generator, kDims, 100));
+  // Drawn apart, since compilers evaluate arguments in different orders.
+  const Vector shift = gaussian(generator, kDims, 100);
+  const std::vector<Vector> points = shifted(clusters(generator, 1200, kDims, 1), shift);
   const std::vector<Vector> queries = queries_near(generator, points, 20);
   CoreOptions options = options_for(CORE_METRIC_L2, kDims);
   options.update_combining = GENERATE(false, true);
