@@ -46,8 +46,9 @@ test: test-core test-sanitized test-fuzz test-regress test-isolation test-server
 test-core:
 	$(CORE_MAKE) CORE_BUILD=$(BUILD)/release CXX=c++ unit
 
+# The sanitizers make a case ten times as slow, so they get the slow ones only in the soak.
 test-sanitized:
-	$(SANITIZED_MAKE) unit
+	$(SANITIZED_MAKE) unit CATCH_ARGS="$(or $(CATCH_ARGS),'~[slow]')"
 
 test-fuzz:
 	$(SANITIZED_MAKE) fuzz
@@ -77,6 +78,7 @@ test-bench:
 	pytest --quiet bench
 
 soak:
+	$(SANITIZED_MAKE) unit CATCH_ARGS="'[slow]'"
 	pytest -m soak $(PYTEST_ARGS)
 
 demo: stage

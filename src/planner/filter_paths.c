@@ -329,7 +329,8 @@ diskann_add_table_filter(PlannerInfo *root, DiskannSearch *search, IndexOptInfo 
 		keep_ctid_for_joins(root, search, table);
 	if (!is_filtered)
 		return;
-	if ((bitmap = make_bitmap(root, table)) != NULL)
+	bitmap = make_bitmap(root, table);
+	if (bitmap != NULL)
 		add_filter(search, filter_from_bitmap(root, table, bitmap), table, is_trusted);
 	else if (diskann_is_repeatable(root, NIL))
 		add_filter(search,

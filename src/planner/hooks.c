@@ -65,7 +65,8 @@ set_rel_pathlist_callback(PlannerInfo *root, RelOptInfo *rel, Index relid, Range
 	if (next_set_rel_pathlist != NULL)
 		next_set_rel_pathlist(root, rel, relid, entry);
 	recognize_if_indexed(root, rel);
-	if ((search = possible_search(root)) == NULL || IS_DUMMY_REL(rel))
+	search = possible_search(root);
+	if (search == NULL || IS_DUMMY_REL(rel))
 		return;
 
 	if (!entry->inh)

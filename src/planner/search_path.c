@@ -177,7 +177,8 @@ choose_candidate(PlannerInfo *root, DiskannSearch *search, double rows, Candidat
 							  search->reader == DISKANN_READ_BY_OUTER_LIMIT ||
 							  query->hasTargetSRFs ||
 							  (query->distinctClause != NIL && search->group_clauses == NIL);
-		if ((obstacle = candidate_obstacle(root, search, &candidate)) != NULL)
+		obstacle = candidate_obstacle(root, search, &candidate);
+		if (obstacle != NULL)
 		{
 			search->why_no_scan = obstacle;
 			continue;
@@ -194,6 +195,18 @@ choose_candidate(PlannerInfo *root, DiskannSearch *search, double rows, Candidat
 			*best = candidate;
 	}
 	return best->path != NULL;
+}
+
+/* At worst a search too ranks every row, and it fetches fewer, so such a rival is never faster. */
+static bool
+is_exact_scan(Path *path)
+{
+	List *inputs = IsA(path, LimitPath) ? list_make1(((LimitPath *) path)->subpath)
+										: diskann_ordered_inputs(path);
+
+	if (IsA(path, IndexPath))
+		return diskann_is_our_index(((IndexPath *) path)->indexinfo);
+	return list_length(inputs) == 1 && is_exact_scan(linitial(inputs));
 }
 
 static bool
@@ -214,10 +227,10 @@ beats_every_rival(const DiskannSearch *search, const Candidate *candidate, List 
 
 	foreach(cell, rivals)
 	{
-		const Path *rival = lfirst(cell);
+		Path *rival = lfirst(cell);
 
 		if (compat_disabled_nodes(rival) < disabled_nodes ||
-			(compat_disabled_nodes(rival) == disabled_nodes && !is_safer &&
+			(compat_disabled_nodes(rival) == disabled_nodes && !is_safer && !is_exact_scan(rival) &&
 			 diskann_cost_of_final_path(rival, rows) < candidate->cost))
 			return false;
 	}

@@ -38,7 +38,8 @@ recognize_order(DiskannSearch *search, PlannerInfo *root)
 	if (root->sort_pathkeys == NIL ||
 		!diskann_read_first_key(root, root->parse->sortClause, NIL, &key))
 		return diskann_not_by_distance;
-	if ((obstacle = diskann_take_key(search, root, &key)) != NULL)
+	obstacle = diskann_take_key(search, root, &key);
+	if (obstacle != NULL)
 		return obstacle;
 
 	/* The server gives DISTINCT the keys of the ORDER BY first. */
@@ -172,7 +173,8 @@ recognize_windows(DiskannSearch *search, PlannerInfo *root)
 	if (!read_window_key(search, root, functions, &key) || root->window_pathkeys == NIL ||
 		query->distinctClause != NIL)
 		return needs_every_row;
-	if ((obstacle = diskann_take_key(search, root, &key)) != NULL)
+	obstacle = diskann_take_key(search, root, &key);
+	if (obstacle != NULL)
 		return obstacle;
 	search->node_keys = root->window_pathkeys;
 
@@ -249,9 +251,11 @@ recognize_groups(DiskannSearch *search, PlannerInfo *root)
 		return "The query has no LIMIT, or a volatile one.";
 
 	search->group_key = linitial_node(TargetEntry, best->args)->expr;
-	if ((obstacle = diskann_take_distance(search, root,
-										  diskann_split_formula(search->group_key, &inner))) ||
-		(obstacle = diskann_take_order(search, &inner, NULL, is_max, false)))
+	obstacle =
+		diskann_take_distance(search, root, diskann_split_formula(search->group_key, &inner));
+	if (obstacle == NULL)
+		obstacle = diskann_take_order(search, &inner, NULL, is_max, false);
+	if (obstacle != NULL)
 		return obstacle;
 	search->node_keys = build_expression_pathkey(
 		root, search->group_key, is_max ? get_commutator(Float8LessOperator) : Float8LessOperator,
@@ -273,7 +277,8 @@ recognize_first_of_groups(DiskannSearch *search, PlannerInfo *root)
 		!equal(outer.column, key.expression))
 		return needs_every_row;
 
-	if ((obstacle = diskann_take_key(search, root, &key)) != NULL)
+	obstacle = diskann_take_key(search, root, &key);
+	if (obstacle != NULL)
 		return obstacle;
 	search->node_keys =
 		make_pathkeys_for_sortclauses(root, list_make1(key.clause), root->processed_tlist);

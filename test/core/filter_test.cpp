@@ -76,8 +76,8 @@ std::vector<CoreRow> nearest(const MemoryHost& host, const Vector& query, const 
     all.emplace_back(distance(host.options.metric, host.vector_of(row), query), row);
   }
   std::ranges::sort(all);
-  std::vector<CoreRow> rows;
-  for (size_t i = 0; i < 10; ++i) rows.push_back(all.at(i).second);
+  std::vector<CoreRow> rows(10);
+  for (size_t i = 0; i < rows.size(); ++i) rows[i] = all.at(i).second;
   return sorted(rows);
 }
 

@@ -246,7 +246,7 @@ TEST_CASE("a scan keeps to its key while other keys take over its slots", "[keys
   MemoryHost host = keyed(CORE_METRIC_L2, GENERATE(false, true));
   const Keys keys = {0};
   std::vector<CoreRow> lasting;
-  for (int i = 0; i < 150; ++i) lasting.push_back(host.insert(any_vector(generator), 0));
+  while (lasting.size() < 150) lasting.push_back(host.insert(any_vector(generator), 0));
   const auto churn = [&] {
     delete_if(host, [&](CoreRow row) { return row > lasting.back() && generator() % 3 != 0; });
     host.vacuum();

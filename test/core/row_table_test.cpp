@@ -72,7 +72,8 @@ TEST_CASE("the row table survives a crash after any write of a split or a purge"
     // The writes around each new page and each mark, and a sample of the others.
     const std::pair shape(table_pages(host), metapage_of(host).row_leaves);
     if (std::exchange(last_shape, shape) != shape) writes_since_change = 0;
-    if (writes_since_change++ > 4 && writes_since_change % 100 != 0) return;
+    ++writes_since_change;
+    if (writes_since_change > 5 && writes_since_change % 100 != 0) return;
     MemoryHost survivor = host.after_crash();
     check_whole(survivor);
     survivor.insert(gaussian(generator, 8));

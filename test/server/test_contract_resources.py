@@ -69,7 +69,8 @@ def test_deep_scans_spill_and_clean_up(items):
     items.execute("SET work_mem = '64kB'; SET log_temp_files = 0; SET client_min_messages = log")
     for sql, expected in [
         (searches(2, "exact"), 2 * ROWS),
-        (searches(2, "relaxed", "id % 10000 = 1"), 4),
+        # A volatile filter cannot be taken first.
+        (searches(2, "relaxed", "id % 10000 + 0 * random() = 1"), 4),
         (searches(2, "strict").replace("FIRST 5", f"FIRST {ROWS}"), 2 * ROWS),
     ]:
         notices.clear()

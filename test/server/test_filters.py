@@ -21,7 +21,8 @@ def items(db):
         day int GENERATED ALWAYS AS (id / 100) STORED) WITH (fillfactor = 70)""")
     copy_rows(db, POINTS)
     create_index(db)
-    db.execute("""CREATE INDEX by_tenant ON items (tenant); CREATE INDEX ON items USING gin (labels);
+    db.execute("""CREATE INDEX by_tenant ON items (tenant);
+        CREATE INDEX ON items USING gin (labels);
         CREATE INDEX ON items USING brin (day) WITH (pages_per_range = 4);
         CREATE TABLE wanted AS SELECT id FROM items WHERE id % 600 = 1;
         UPDATE items SET tag = 1 WHERE id % 6 = 1; DELETE FROM items WHERE id % 11 = 0;
@@ -142,9 +143,11 @@ def test_no_function_sees_a_row_that_a_policy_hides(db, seqscan):
     create_table(db, 128)
     copy_rows(db, np.float32(POINTS[:3000] + 1000))  # so that their stored forms leave doubts
     db.execute("""CREATE FUNCTION loud(id int, v vector) RETURNS vector IMMUTABLE COST 0.001
-        LANGUAGE plpgsql AS $$ BEGIN IF id % 2 = 1 THEN RAISE NOTICE 'seen'; END IF; RETURN v; END $$;
+        LANGUAGE plpgsql AS $$
+            BEGIN IF id % 2 = 1 THEN RAISE NOTICE 'seen'; END IF; RETURN v; END $$;
         CREATE INDEX ON items (id); CREATE INDEX ON items ((vector_dims(loud(id, v))));
-        ALTER TABLE items ENABLE ROW LEVEL SECURITY; CREATE POLICY even ON items USING (id % 2 = 0)""")
+        ALTER TABLE items ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY even ON items USING (id % 2 = 0)""")
     create_index(db, "(loud(id, v)::vector(128)) vector_l2_ops")
     db.execute(f"ANALYZE items; SET enable_seqscan = {seqscan}; SET ROLE {create_reader(db)}")
     seen = []
