@@ -10,6 +10,9 @@ FUZZERS := $(FUZZ_OBJS:.o=)
 SUPPORT_OBJS := $(patsubst %.cpp,$(CORE_BUILD)/%.o, \
 	$(shell grep -L 'catch2/' /dev/null $(wildcard test/core/*.cpp)))
 SUPPORT_OBJS := $(filter $(TEST_OBJS),$(SUPPORT_OBJS))
+ifdef CORE_TESTS
+TEST_OBJS := $(SUPPORT_OBJS) $(CORE_TESTS:%=$(CORE_BUILD)/test/core/%_test.o)
+endif
 
 $(TEST_OBJS) $(FUZZ_OBJS): CORE_FLAGS += -I$(ROOT)/test $(call library_cflags,catch2)
 # Optimising test cases takes longer than it saves.

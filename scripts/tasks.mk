@@ -2,7 +2,7 @@
 #
 #   PG=17             the server's major version
 #   BUILD=folder      where objects and the private server go
-#   REGRESS=names, ISOLATION=names, PYTEST_ARGS=..., CATCH_ARGS=...    choose tests
+#   REGRESS=names, ISOLATION=names, CORE_TESTS=names, PYTEST_ARGS=..., CATCH_ARGS=...  choose tests
 
 PG ?= 18
 # In the cache, since under root the server's user may have no access to the source tree.
