@@ -21,8 +21,10 @@ constexpr float kLookAheadExponent = 2.0F / 3;
 
 constexpr float kEffortGrowth = 2.2F;
 
-// A query that is hard for the graph is hard for codes too, and reads many records after a pass.
-constexpr uint64_t kHopsForCloserLooks = 512;
+constexpr uint64_t kLeastHopsBeforePass = 512;
+// A query that is hard for the graph is hard for codes too. Its closer looks take about as long as
+// the pass before them, up to this many hops.
+constexpr uint64_t kMostHopsForCloserLooks = 512;
 
 // Descents cannot rule out a small cluster. So a query that is still this remote after them gets
 // a pass, if that takes only a few milliseconds.
@@ -76,7 +78,8 @@ float EffortPolicy::margin(Batch batch) const {
 uint64_t EffortPolicy::hops_for_pass() const { return hops_for_pass_; }
 
 uint64_t EffortPolicy::most_steps() const {
-  return std::min(hops_for_pass() + kHopsForCloserLooks, allowed_hops_);
+  const uint64_t whole_pass = hops_for_pass() + std::min(hops_for_pass(), kMostHopsForCloserLooks);
+  return std::min(std::max(kLeastHopsBeforePass, whole_pass), allowed_hops_);
 }
 
 bool EffortPolicy::is_graph_worth_trying() const {
