@@ -22,6 +22,7 @@
 #include "index_am/scan.h"
 #include "planner/cost.h"
 #include "planner/filter_paths.h"
+#include "planner/index_paths.h"
 
 /* A filter that passes this share of the rows cannot make a search read many. */
 #define UNFILTERED_SHARE 0.95
@@ -185,19 +186,11 @@ find_bitmap(List *paths)
 static Path *
 make_bitmap(PlannerInfo *root, RelOptInfo *table)
 {
-	List *paths = table->pathlist;
-	bool consider_parallel = table->consider_parallel;
-	Path *bitmap = find_bitmap(paths);
+	Path *bitmap = find_bitmap(table->pathlist);
 
 	if (bitmap != NULL || list_length(table->indexlist) == 1)
 		return bitmap;
-	table->pathlist = NIL;
-	table->consider_parallel = false;
-	create_index_paths(root, table);
-	bitmap = find_bitmap(table->pathlist);
-	table->pathlist = paths;
-	table->consider_parallel = consider_parallel;
-	return bitmap;
+	return find_bitmap(diskann_make_index_paths(root, table, table->indexlist));
 }
 
 /* With any other index, the executor loops over the elements of `= ANY` itself. */

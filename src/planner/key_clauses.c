@@ -10,6 +10,7 @@
 #include "utils/selfuncs.h"
 
 #include "index_am/keys.h"
+#include "planner/index_paths.h"
 #include "planner/key_clauses.h"
 
 /* As diskann_choose_keys will find. */
@@ -50,27 +51,6 @@ diskann_key_clauses_of(const IndexPath *path)
 	return bms_num_members(named) == key_count ? clauses : NIL;
 }
 
-/* The server exports no smaller step than making all the paths of a table's indexes. */
-static List *
-make_index_paths(PlannerInfo *root, IndexOptInfo *index)
-{
-	RelOptInfo *table = index->rel;
-	List *indexes = table->indexlist;
-	List *own_paths = table->pathlist;
-	bool consider_parallel = table->consider_parallel;
-	List *paths;
-
-	table->indexlist = list_make1(index);
-	table->pathlist = NIL;
-	table->consider_parallel = false;
-	create_index_paths(root, table);
-	paths = table->pathlist;
-	table->indexlist = indexes;
-	table->pathlist = own_paths;
-	table->consider_parallel = consider_parallel;
-	return paths;
-}
-
 List *
 diskann_find_key_clauses(PlannerInfo *root, IndexOptInfo *index, Relids outer)
 {
@@ -79,7 +59,7 @@ diskann_find_key_clauses(PlannerInfo *root, IndexOptInfo *index, Relids outer)
 
 	if (diskann_vector_position(index) == 0)
 		return NIL;
-	foreach(cell, make_index_paths(root, index))
+	foreach(cell, diskann_make_index_paths(root, index->rel, list_make1(index)))
 	{
 		const Path *path = lfirst(cell);
 		List *clauses;
