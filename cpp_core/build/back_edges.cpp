@@ -10,10 +10,10 @@ constexpr size_t kMostWindowBytes = size_t{8} << 20;
 
 }  // namespace
 
-BackEdges::BackEdges(Workshop& shop, uint32_t node_count)
-    : shop_(shop),
-      most_offers_(size_t{2} * shop.shape().max_degree),
-      window_(std::min(kMostWindowBytes, shop.working_memory() / 8) /
+BackEdges::BackEdges(BuildContext& build, uint32_t node_count)
+    : build_(build),
+      most_offers_(size_t{2} * build.shape().max_degree),
+      window_(std::min(kMostWindowBytes, build.working_memory() / 8) /
               (most_offers_ * sizeof(Ranked))) {
   open_buckets(0, node_count);
 }
@@ -22,7 +22,7 @@ void BackEdges::open_buckets(uint32_t first, uint32_t count) {
   open_span_ = round_up(divide_up(count, kMostBuckets), window_);
   for (uint64_t at = 0; at < count; at += open_span_) {
     open_.emplace_back(first + at, std::min<uint64_t>(open_span_, count - at),
-                       std::make_unique<Spool>(shop_.spools));
+                       std::make_unique<Spool>(build_.spools));
   }
 }
 
@@ -63,7 +63,7 @@ void BackEdges::load_next() {
 
   std::vector<Offer> offers;
   for (uint64_t at = 0; at < bucket.offers->size(); at += offers.size() * sizeof(Offer)) {
-    shop_.yield();
+    build_.yield();
     offers.resize(
         std::min<uint64_t>(Spool::kChunkBytes, (bucket.offers->size() - at) / sizeof(Offer)));
     bucket.offers->read(at, offers.data(), offers.size() * sizeof(Offer));

@@ -7,13 +7,13 @@
 #include <vector>
 
 #include "base/numbers.h"
-#include "build/workshop.h"
+#include "build/build_context.h"
 
 namespace pgdisk {
 
 class BackEdges {
  public:
-  BackEdges(Workshop& shop, uint32_t node_count);
+  BackEdges(BuildContext& build, uint32_t node_count);
 
   // `is_vital` marks the source's shortest edge, and its first beyond any near-duplicates. The edge
   // back is then its best chance of being found, so it takes precedence, the more so the longer it
@@ -43,7 +43,7 @@ class BackEdges {
   void load_next();
   void keep(const Offer& offer);
 
-  Workshop& shop_;
+  BuildContext& build_;
   size_t most_offers_;  // for one target: a hub may get millions
   uint32_t window_;     // targets in memory at a time
   std::vector<Bucket> open_;

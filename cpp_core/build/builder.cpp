@@ -36,22 +36,22 @@ size_t hubs_of_key(const Shape& shape, const GraphExtent& graph) {
 }  // namespace
 
 void Builder::finish() {
-  const Shape& shape = shop_.shape();
-  Clusters clusters(shop_.spools);
-  std::unique_ptr<Spool> points = intake_.finish();
-  partition(shop_, std::move(points), intake_.take_listed(), clusters, lists_);
+  const Shape& shape = build_.shape();
+  Clusters clusters(build_.spools);
+  std::unique_ptr<Spool> points = loader_.finish();
+  partition(build_, std::move(points), loader_.take_listed(), clusters, lists_);
   return_freed_memory();
 
-  Spool edges(shop_.spools);
-  BackEdges back_edges(shop_, clusters.node_count);
-  find_neighbors(shop_, clusters, edges, back_edges);
-  clusters.panels.discard();
+  Spool edges(build_.spools);
+  BackEdges back_edges(build_, clusters.node_count);
+  find_neighbors(build_, clusters, edges, back_edges);
+  clusters.packed_members.discard();
   return_freed_memory();
 
   constexpr std::array kListed = {Placement::kExtreme, Placement::kZero, Placement::kNull};
   std::array<Id, kListed.size()> first_lists{};
   std::ranges::transform(kListed, first_lists.begin(),
-                         [&](Placement placement) { return intake_.first_list(placement); });
+                         [&](Placement placement) { return loader_.first_list(placement); });
   // The fixed records serve the one graph of an index without keys.
   GraphExtent fixed{};
   if (!shape.has_keys()) SpoolReader<GraphExtent>(clusters.graphs).next(fixed);
@@ -64,20 +64,20 @@ void Builder::finish() {
   const Numbering numbering{static_cast<Id>(first_node),
                             static_cast<Id>(first_node + clusters.node_count)};
   const uint64_t records = first_node + clusters.node_count + lists_.size() / shape.slot_bytes;
-  Spool directory(shop_.spools);
+  Spool directory(build_.spools);
   if (shape.has_keys()) list_directory(clusters, numbering, directory);
 
-  shop_.report(CORE_PHASE_WRITE, 0, clusters.node_count);
+  build_.report(CORE_PHASE_WRITE, 0, clusters.node_count);
   Metapage meta{};
   meta.magic = Metapage::kMagic;
   meta.shape = shape;
-  meta.build_pool = shop_.options.build_pool;
-  meta.alpha = static_cast<float>(shop_.options.alpha);
+  meta.build_pool = build_.options.build_pool;
+  meta.alpha = static_cast<float>(build_.options.alpha);
   meta.is_trained = train_codebook(clusters, edges) ? 1 : 0;
-  meta.codebook_gain = shop_.codec.codebook().gain();
-  meta.has_centre = intake_.has_centre() ? 1 : 0;
+  meta.codebook_gain = build_.codec.codebook().gain();
+  meta.has_centre = loader_.has_centre() ? 1 : 0;
   meta.live_records = records;
-  PageWriter writer(shop_, meta, records, intake_.rows(), directory);
+  PageWriter writer(build_, meta, records, loader_.rows(), directory);
 
   write_hub(0, fixed, fixed_hubs, clusters, numbering, writer);
   RecordBuffer buffer(shape);
@@ -91,16 +91,16 @@ void Builder::finish() {
   for (size_t hub = 1; hub < hubs; ++hub)
     write_hub(hub, fixed, fixed_hubs, clusters, numbering, writer);
   write_hubs_of_keys(clusters, numbering, writer);
-  write_nodes(shop_, clusters, edges, back_edges, numbering, writer);
+  write_nodes(build_, clusters, edges, back_edges, numbering, writer);
   write_lists(numbering, writer);
   writer.finish();
-  shop_.spools.discard_all();
+  build_.spools.discard_all();
 }
 
 bool Builder::train_codebook(const Clusters& clusters, const Spool& edges) {
-  if (!shop_.options.train_codebook || clusters.node_count < kLeastNodesToTrain) return false;
-  Codec& codec = shop_.codec;
-  const size_t asked = shop_.options.training_samples;
+  if (!build_.options.train_codebook || clusters.node_count < kLeastNodesToTrain) return false;
+  Codec& codec = build_.codec;
+  const size_t asked = build_.options.training_samples;
   const size_t count = std::clamp(asked > 0 ? asked : kUsualTrainingSamples, kLeastTrainingSamples,
                                   kMostTrainingBytes / Offsets::stride_for(codec.dims()));
 
@@ -111,7 +111,7 @@ bool Builder::train_codebook(const Clusters& clusters, const Spool& edges) {
   std::vector<float> difference(codec.dims());
   Random random(0);
   for (size_t i = 0; i < count; ++i) {
-    shop_.yield();
+    build_.yield();
     const uint64_t node = random.below(clusters.node_count);
     const size_t list_bytes = targets.size() * sizeof(uint32_t);
     edges.read(node * list_bytes, targets.data(), list_bytes);
@@ -129,7 +129,7 @@ bool Builder::train_codebook(const Clusters& clusters, const Spool& edges) {
 }
 
 void Builder::list_directory(const Clusters& clusters, Numbering numbering, Spool& entries) const {
-  const Shape& shape = shop_.shape();
+  const Shape& shape = build_.shape();
   const auto add = [&](CoreRow place, uint32_t value) {
     const RowKey entry(place, static_cast<uint16_t>(Kind::kNode), value);
     entries.append(&entry, sizeof entry);
@@ -152,7 +152,7 @@ void Builder::list_directory(const Clusters& clusters, Numbering numbering, Spoo
 
 void Builder::write_hubs_of_keys(const Clusters& clusters, Numbering numbering,
                                  PageWriter& writer) {
-  const Shape& shape = shop_.shape();
+  const Shape& shape = build_.shape();
   Id first = kFixedRecords;
   SpoolReader<GraphExtent>(clusters.graphs).for_each([&](const GraphExtent& graph) {
     if (hubs_of_key(shape, graph) == 0) return;
@@ -168,7 +168,7 @@ void Builder::write_hubs_of_keys(const Clusters& clusters, Numbering numbering,
 // Nodes are in cluster order, so evenly spaced ones cover the data evenly.
 void Builder::write_hub(size_t hub, const GraphExtent& graph, HubIds ids, const Clusters& clusters,
                         Numbering numbering, PageWriter& writer) {
-  const Shape& shape = shop_.shape();
+  const Shape& shape = build_.shape();
   const size_t total = entry_point_count(shape, graph.node_count);
   const size_t first = hub * shape.max_degree;
   Points points(shape);
@@ -183,7 +183,7 @@ void Builder::write_hub(size_t hub, const GraphExtent& graph, HubIds ids, const 
 
   RecordBuffer buffer(shape);
   const MutableRecord record = buffer.reset(Kind::kHub);
-  fill_hub(shop_.codec, entries, record);
+  fill_hub(build_.codec, entries, record);
   const size_t hubs = hub_count(shape, graph.node_count);
   record.set_key(graph.key);
   record.header().id = ids[hub];
@@ -195,12 +195,12 @@ void Builder::write_hub(size_t hub, const GraphExtent& graph, HubIds ids, const 
 void Builder::write_longest_hub(const GraphExtent& graph, Id id, const Clusters& clusters,
                                 Numbering numbering, PageWriter& writer) {
   constexpr size_t kPointsPerRead = 256;
-  const Shape& shape = shop_.shape();
+  const Shape& shape = build_.shape();
   LongestVectors longest(shape);
   Points points(shape);
   for (size_t first = graph.first_node;
        shape.metric.favors_long_vectors() && first < graph.end_node(); first += points.size()) {
-    shop_.yield();
+    build_.yield();
     points.resize(std::min(kPointsPerRead, graph.end_node() - first));
     points.load(clusters.points, first, points.size());
     for (size_t i = 0; i < points.size(); ++i) {
@@ -212,14 +212,14 @@ void Builder::write_longest_hub(const GraphExtent& graph, Id id, const Clusters&
   const MutableRecord hub = buffer.reset(Kind::kHub);
   hub.set_key(graph.key);
   hub.header().id = id;
-  longest.offer_to(shop_.codec, hub);
+  longest.offer_to(build_.codec, hub);
   writer.add(hub);
 }
 
 void Builder::write_lists(Numbering numbering, PageWriter& writer) {
-  RecordBuffer buffer(shop_.shape());
+  RecordBuffer buffer(build_.shape());
   const MutableRecord list = buffer.record();
-  const uint64_t slot_bytes = shop_.shape().slot_bytes;
+  const uint64_t slot_bytes = build_.shape().slot_bytes;
   for (Id number = 0; number < lists_.size() / slot_bytes; ++number) {
     lists_.read(number * slot_bytes, list.mutable_bytes(), slot_bytes);
     list.header().id = numbering.list_id(number);

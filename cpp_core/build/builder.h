@@ -1,9 +1,9 @@
 // Builds an index from rows, within a memory budget. docs/architecture.md gives the method.
 #pragma once
 
-#include "build/intake.h"
+#include "build/build_context.h"
+#include "build/row_loader.h"
 #include "build/stages.h"
-#include "build/workshop.h"
 
 namespace pgdisk {
 
@@ -11,9 +11,11 @@ class Builder {
  public:
   Builder(const CoreBuildHost& host, const CoreOptions& options, size_t memory_bytes,
           size_t threads)
-      : shop_(host, options, memory_bytes, threads), lists_(shop_.spools), intake_(shop_, lists_) {}
+      : build_(host, options, memory_bytes, threads),
+        lists_(build_.spools),
+        loader_(build_, lists_) {}
 
-  void add(CoreRow row, CoreKey key, const void* vector) { intake_.add(row, key, vector); }
+  void add(CoreRow row, CoreKey key, const void* vector) { loader_.add(row, key, vector); }
   void finish();
 
  private:
@@ -34,9 +36,9 @@ class Builder {
   void write_hubs_of_keys(const Clusters& clusters, Numbering numbering, PageWriter& writer);
   void write_lists(Numbering numbering, PageWriter& writer);
 
-  Workshop shop_;
+  BuildContext build_;
   Spool lists_;
-  Intake intake_;
+  RowLoader loader_;
 };
 
 }  // namespace pgdisk

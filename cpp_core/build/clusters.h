@@ -5,14 +5,14 @@
 #include <cstdint>
 #include <vector>
 
-#include "build/panel.h"
-#include "build/workshop.h"
+#include "build/build_context.h"
+#include "build/packed_offsets.h"
 #include "layout/directory.h"
 
 namespace pgdisk {
 
 struct ClusterExtent {
-  uint64_t panel_offset;
+  uint64_t packed_position;
   uint32_t first_node;
   uint32_t size;
 };
@@ -25,7 +25,7 @@ struct GraphExtent {
   uint32_t node_count;
   uint32_t first_cluster;
   uint32_t cluster_count;
-  uint64_t panel_bytes;
+  uint64_t packed_bytes;
 
   uint32_t end_node() const { return first_node + node_count; }
   uint32_t end_cluster() const { return first_cluster + cluster_count; }
@@ -47,7 +47,7 @@ struct Clusters {
       : points(space),
         extents(space),
         centroids(space),
-        panels(space),
+        packed_members(space),
         graphs(space),
         chain_starts(space) {}
 
@@ -76,7 +76,7 @@ struct Clusters {
                   .node_count = 0,
                   .first_cluster = count(),
                   .cluster_count = 0,
-                  .panel_bytes = 0};
+                  .packed_bytes = 0};
   }
 
   uint32_t node_count = 0;
@@ -84,7 +84,7 @@ struct Clusters {
   Spool points;
   Spool extents;
   Spool centroids;
-  Spool panels;  // each cluster's offsets from its members to its centroid
+  Spool packed_members;  // each cluster's offsets from its members to its centroid
   Spool graphs;
   Spool chain_starts;
 };

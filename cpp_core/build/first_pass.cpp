@@ -43,21 +43,21 @@ void join_all(const Task& task, size_t max_degree, Ranked* edges) {
 
 class FirstPass {
  public:
-  FirstPass(Workshop& shop, const Clusters& clusters)
-      : shop_(shop),
+  FirstPass(BuildContext& build, const Clusters& clusters)
+      : build_(build),
         clusters_(clusters),
-        shortlists_(shop.spools),
-        shortlist_bytes_(shop.working_memory() / 4),
+        shortlists_(build.spools),
+        shortlist_bytes_(build.working_memory() / 4),
         graphs_(clusters.graphs) {}
 
   void run(Spool& edges, BackEdges& back_edges) {
     SpoolReader<GraphExtent>(clusters_.graphs).for_each([&](const GraphExtent& graph) {
       if (graph.cluster_count > 0)
-        find_shortlists(shop_, clusters_, graph, shortlist_length(graph), shortlists_);
+        find_shortlists(build_, clusters_, graph, shortlist_length(graph), shortlists_);
     });
-    std::vector<NeighborFinder> finders(shop_.workers.thread_count(),
-                                        NeighborFinder(shop_.codec, shop_.options));
-    const size_t max_degree = shop_.shape().max_degree;
+    std::vector<NeighborFinder> finders(build_.workers.thread_count(),
+                                        NeighborFinder(build_.codec, build_.options));
+    const size_t max_degree = build_.shape().max_degree;
     const auto find = [&](Batch& batch, size_t at, size_t thread) {
       const Task& task = batch.tasks[at];
       if (task.length == 0)
@@ -81,15 +81,16 @@ class FirstPass {
         }
         edges.append(targets.data(), max_degree * sizeof(uint32_t));
       }
-      shop_.report(CORE_PHASE_FIND_NEIGHBORS, node, clusters_.node_count);
+      build_.report(CORE_PHASE_FIND_NEIGHBORS, node, clusters_.node_count);
     };
-    shop_.pipeline(Batch(), [&](Batch& batch) { return load(batch); }, find, save);
+    build_.pipeline(Batch(), [&](Batch& batch) { return load(batch); }, find, save);
     shortlists_.discard();
   }
 
  private:
   size_t shortlist_length(const GraphExtent& graph) const {
-    const uint64_t bytes = graph.node_count * Points::stride_for(shop_.shape()) + graph.panel_bytes;
+    const uint64_t bytes =
+        graph.node_count * Points::stride_for(build_.shape()) + graph.packed_bytes;
     return std::min<uint64_t>(std::clamp<uint64_t>(shortlist_bytes_ / (bytes / graph.cluster_count),
                                                    kShortestShortlist, kLongestShortlist),
                               graph.cluster_count);
@@ -97,24 +98,25 @@ class FirstPass {
 
   size_t byte_count(uint32_t cluster) const {
     const size_t size = clusters_.extent(cluster).size;
-    const size_t dims = shop_.codec.dims();
-    return size * Points::stride_for(shop_.shape()) + Panel::byte_count(size, dims) +
+    const size_t dims = build_.codec.dims();
+    return size * Points::stride_for(build_.shape()) + PackedOffsets::byte_count(size, dims) +
            dims * sizeof(float);
   }
 
   // Shares the clusters that the other batch holds.
   std::shared_ptr<const LoadedCluster> fetch(uint32_t number) {
     if (auto shared = in_use_[number].lock()) return shared;
-    shop_.yield();
+    build_.yield();
     const ClusterExtent extent = clusters_.extent(number);
-    const size_t dims = shop_.codec.dims();
+    const size_t dims = build_.codec.dims();
     auto cluster = std::make_shared<LoadedCluster>(
-        LoadedCluster{extent.first_node, Points(shop_.shape()), {}, {}});
+        LoadedCluster{extent.first_node, Points(build_.shape()), {}, {}});
     cluster->points.resize(extent.size);
     cluster->points.load(clusters_.points, extent.first_node, extent.size);
     clusters_.load_centroids(number, 1, dims, cluster->centroid);
-    clusters_.panels.read(extent.panel_offset, cluster->panel.prepare(extent.size, dims),
-                          Panel::byte_count(extent.size, dims));
+    clusters_.packed_members.read(extent.packed_position,
+                                  cluster->packed.prepare(extent.size, dims),
+                                  PackedOffsets::byte_count(extent.size, dims));
     in_use_[number] = cluster;
     return cluster;
   }
@@ -125,17 +127,17 @@ class FirstPass {
     batch.tasks.clear();
     std::erase_if(in_use_, [](const auto& entry) { return entry.second.expired(); });
 
-    const size_t edge_bytes = shop_.shape().max_degree * sizeof(Ranked);
+    const size_t edge_bytes = build_.shape().max_degree * sizeof(Ranked);
     std::vector<uint32_t> shortlist;
     size_t bytes = 0;
     size_t nodes = 0;
-    while (nodes < kNodesPerThreadAndBatch * shop_.workers.thread_count() &&
+    while (nodes < kNodesPerThreadAndBatch * build_.workers.thread_count() &&
            (next_ < graph_.end_cluster() || graphs_.next(graph_))) {
       if (graph_.cluster_count == 0) {
         batch.tasks.push_back({0, 0, graph_.first_node, graph_.node_count, nodes});
         nodes += graph_.node_count;
         bytes += graph_.node_count * edge_bytes;
-        if (bytes > shop_.working_memory() / 2) break;
+        if (bytes > build_.working_memory() / 2) break;
         continue;
       }
       shortlist.resize(shortlist_length(graph_));
@@ -145,10 +147,10 @@ class FirstPass {
       for (const uint32_t number : shortlist) {
         if (!batch.clusters.contains(number)) bytes += byte_count(number);
       }
-      if (nodes > 0 && bytes > shop_.working_memory() / 2) break;
+      if (nodes > 0 && bytes > build_.working_memory() / 2) break;
 
       const size_t most_in_task =
-          std::min<size_t>(kPoolEntriesPerTask / shop_.options.build_pool, 128);
+          std::min<size_t>(kPoolEntriesPerTask / build_.options.build_pool, 128);
       const size_t in_task = divide_up(size, divide_up(size, most_in_task));
       for (size_t first = 0; first < size; first += in_task) {
         batch.tasks.push_back({batch.shortlists.size(), shortlist.size(), first,
@@ -163,11 +165,11 @@ class FirstPass {
       ++next_;
       shortlists_read_ += shortlist.size() * sizeof(uint32_t);
     }
-    batch.edges.resize(nodes * shop_.shape().max_degree);
+    batch.edges.resize(nodes * build_.shape().max_degree);
     return batch.tasks.size();
   }
 
-  Workshop& shop_;
+  BuildContext& build_;
   const Clusters& clusters_;
   Spool shortlists_;
   size_t shortlist_bytes_;  // the most for the clusters of one
@@ -180,10 +182,11 @@ class FirstPass {
 
 }  // namespace
 
-void find_neighbors(Workshop& shop, const Clusters& clusters, Spool& edges, BackEdges& back_edges) {
+void find_neighbors(BuildContext& build, const Clusters& clusters, Spool& edges,
+                    BackEdges& back_edges) {
   if (clusters.node_count == 0) return;
-  shop.report(CORE_PHASE_FIND_NEIGHBORS, 0, clusters.node_count);
-  FirstPass(shop, clusters).run(edges, back_edges);
+  build.report(CORE_PHASE_FIND_NEIGHBORS, 0, clusters.node_count);
+  FirstPass(build, clusters).run(edges, back_edges);
 }
 
 }  // namespace pgdisk

@@ -36,7 +36,7 @@ void KMeans::pack() {
     offsets.add(difference.data(),
                 simd::subtract(origin_.data(), 1, centroid(i), dims, difference.data()));
   }
-  panel_.pack(offsets);
+  packed_.pack(offsets);
 }
 
 void KMeans::assign(const Points& points, std::span<const uint32_t> members,
@@ -52,21 +52,21 @@ void KMeans::assign(const Points& points, std::span<const uint32_t> members,
       offsets.add(difference.data(),
                   codec_.subtract(origin_.data(), points[member], difference.data()));
     }
-    panel_.distances(offsets, distances);
+    packed_.distances(offsets, distances);
     for (size_t i = 0; i < group.size(); ++i) {
       labels[first + i] = nearest(points[group[i]], offsets[i].length,
-                                  &distances[i * panel_.width()], difference.data());
+                                  &distances[i * packed_.width()], difference.data());
     }
   }
 }
 
-// The panel errs by a fraction of the squared distance from the origin. Where that would decide
-// the matter, the close centroids are measured exactly.
+// A packed distance errs by a fraction of the squared distance from the origin. Where that would
+// decide the matter, the close centroids are measured exactly.
 uint8_t KMeans::nearest(Record point, float length, const float* distances, float* scratch) const {
-  constexpr float kPanelError = 0.05F;
+  constexpr float kPackedError = 0.05F;
   Ranked best(distances[0], 0);
   for (size_t i = 1; i < k_; ++i) best = std::min(best, Ranked(distances[i], i));
-  const float blur = kPanelError * length * length;
+  const float blur = kPackedError * length * length;
   if (best.value() >= blur) return best.tag();
 
   best = Ranked(kInfinity, best.tag());

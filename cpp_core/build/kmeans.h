@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "build/panel.h"
-#include "build/workshop.h"
+#include "build/build_context.h"
+#include "build/packed_offsets.h"
 
 namespace pgdisk {
 
@@ -30,7 +30,7 @@ class KMeans {
   size_t k_;
   std::vector<float> centroids_;
   std::vector<float> origin_;
-  Panel panel_;
+  PackedOffsets packed_;
 };
 
 }  // namespace pgdisk

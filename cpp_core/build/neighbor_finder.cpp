@@ -77,7 +77,7 @@ void NeighborFinder::choose_probes(size_t count) {
     for (size_t i = 0; i < shortlist_.size() && end - start < comparisons; ++i) {
       const uint32_t cluster = order[i];
       probes_[node].push_back({cluster, end});
-      end += shortlist_[cluster]->panel.width();
+      end += shortlist_[cluster]->packed.width();
     }
     row_ends_[node] = end;
     end += kSpare;
@@ -104,7 +104,7 @@ void NeighborFinder::measure_probes() {
                                   codec_.dims(), difference_.data()));
       rows.push_back(&distances_[visitor.start]);
     }
-    shortlist_[i]->panel.distances(offsets_, rows);
+    shortlist_[i]->packed.distances(offsets_, rows);
   }
 }
 

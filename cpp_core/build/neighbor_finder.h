@@ -14,7 +14,7 @@ struct LoadedCluster {
   uint32_t first_node;
   Points points;
   simd::Aligned<float> centroid;
-  Panel panel;
+  PackedOffsets packed;
 };
 
 class NeighborFinder {
@@ -55,7 +55,7 @@ class NeighborFinder {
   Offsets offsets_;
   std::vector<uint32_t> candidates_;
   std::vector<Record> records_;  // theirs
-  Panel centroids_;
+  PackedOffsets centroids_;
   Pruner pruner_;
 };
 

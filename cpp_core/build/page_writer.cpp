@@ -9,38 +9,38 @@ constexpr size_t kBufferedPages = 16;
 
 }  // namespace
 
-PageWriter::PageWriter(Workshop& shop, Metapage meta, uint64_t records, RowRange rows,
+PageWriter::PageWriter(BuildContext& build, Metapage meta, uint64_t records, RowRange rows,
                        const Spool& directory)
-    : shop_(shop),
-      geometry_(shop.shape(), Index::first_record_block(shop.shape())),
+    : build_(build),
+      geometry_(build.shape(), Index::first_record_block(build.shape())),
       records_(records) {
   if (records > geometry_.id_limit(geometry_.max_blocks())) {
     throw LimitExceeded("no more records fit in the index");
   }
   meta.known_blocks = geometry_.block_of(geometry_.home_slot(records - 1)) + 1;
-  meta.version = Metapage::version_for(shop.options);
+  meta.version = Metapage::version_for(build.options);
   if (meta.has_row_table()) {
-    meta.later_centres = shop.codec.centres().size() - 1;
+    meta.later_centres = build.codec.centres().size() - 1;
     uint32_t next_block = meta.known_blocks;
-    while (centre_blocks_.size() < meta.later_centres * shop.codec.pages_per_centre()) {
+    while (centre_blocks_.size() < meta.later_centres * build.codec.pages_per_centre()) {
       meta.last_centre_block = centre_blocks_.emplace_back(geometry_.usable_block(next_block));
       next_block = meta.last_centre_block + 1;
     }
     if (meta.shape.has_keys()) {
       const RowRange places{directory.size() / sizeof(RowKey), 0, kEndOfRows - 1};
-      directory_.emplace(shop, geometry_, next_block, places, 0);
+      directory_.emplace(build, geometry_, next_block, places, 0);
       SpoolReader<RowKey>(directory).for_each([&](RowKey entry) { directory_->add(entry); });
       meta.directory_root = directory_->root();
       next_block = directory_->close();
     }
-    row_table_.emplace(shop, geometry_, next_block, rows, shop.codec.row_code().bytes());
+    row_table_.emplace(build, geometry_, next_block, rows, build.codec.row_code().bytes());
     meta.row_root = row_table_->root();
     meta.row_leaves = row_table_->estimate_leaves(records);
-    meta.row_code_bits = shop.codec.row_code().bits;
+    meta.row_code_bits = build.codec.row_code().bits;
   }
-  meta.codec_hash = shop.codec.hash(meta);
+  meta.codec_hash = build.codec.hash(meta);
   store_unaligned(meta, page(kMetaBlock) + kPageBodyOffset);
-  shop.codec.for_each_page([&](uint32_t block, std::span<const uint8_t> body) {
+  build.codec.for_each_page([&](uint32_t block, std::span<const uint8_t> body) {
     std::ranges::copy(body, page(block) + kPageBodyOffset);
   });
 }
@@ -56,17 +56,17 @@ void PageWriter::add(Record record) {
   }
   const Slot slot = geometry_.home_slot(id);
   std::memcpy(page(geometry_.block_of(slot)) + geometry_.offset_of(slot), record.bytes(),
-              shop_.shape().slot_bytes);
+              build_.shape().slot_bytes);
   if (row_table_) row_table_->add_rows(record);
 }
 
 void PageWriter::finish() {
-  const size_t pages_each = shop_.codec.pages_per_centre();
+  const size_t pages_each = build_.codec.pages_per_centre();
   for (size_t i = 0; i < centre_blocks_.size(); ++i) {
     uint8_t* bytes = page(centre_blocks_[i]);
     store_unaligned(PageKind::kCentre, bytes + kPageKindOffset);
     const uint32_t previous = i == 0 ? 0 : centre_blocks_[i - 1];
-    std::ranges::copy(shop_.codec.centre_page(2 + i / pages_each, i % pages_each, previous),
+    std::ranges::copy(build_.codec.centre_page(2 + i / pages_each, i % pages_each, previous),
                       bytes + kPageBodyOffset);
   }
   const auto page_at = [&](uint32_t block) { return page(block); };
@@ -89,12 +89,12 @@ uint8_t* PageWriter::page(uint32_t block) {
 }
 
 void PageWriter::flush() {
-  const CoreBuildHost& host = shop_.host;
+  const CoreBuildHost& host = build_.host;
   const auto count = static_cast<int>(buffer_.size() / CORE_PAGE_BYTES);
   call_host(host.guard, [&] { host.append_pages(host.context, buffer_.data(), count); });
   first_buffered_ += count;
   buffer_.clear();
-  shop_.yield();
+  build_.yield();
 }
 
 }  // namespace pgdisk

@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
+#include "build/build_context.h"
 #include "build/row_table_writer.h"
-#include "build/workshop.h"
 #include "layout/geometry.h"
 #include "layout/metapage.h"
 
@@ -17,7 +17,7 @@ class PageWriter {
   // Writes the metapage and the codec, for an index that will have `records` records and
   // `rows`. It sets the metapage's fields that describe the file. `directory` holds a RowKey for
   // each entry of that, in any order.
-  PageWriter(Workshop& shop, Metapage meta, uint64_t records, RowRange rows,
+  PageWriter(BuildContext& build, Metapage meta, uint64_t records, RowRange rows,
              const Spool& directory);
 
   // The record's id must be the next one.
@@ -28,7 +28,7 @@ class PageWriter {
   uint8_t* page(uint32_t block);
   void flush();
 
-  const Workshop& shop_;
+  const BuildContext& build_;
   Geometry geometry_;
   uint64_t records_;
   std::vector<uint32_t> centre_blocks_;

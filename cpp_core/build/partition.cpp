@@ -30,20 +30,20 @@ struct Bucket {
 
 class Partitioner {
  public:
-  Partitioner(Workshop& shop, Clusters& clusters, Spool& lists, uint64_t total)
-      : shop_(shop),
+  Partitioner(BuildContext& build, Clusters& clusters, Spool& lists, uint64_t total)
+      : build_(build),
         clusters_(clusters),
         lists_(lists),
-        stride_(Points::stride_for(shop.shape())),
+        stride_(Points::stride_for(build.shape())),
         total_(total),
         // Comparing centroids is quadratic, so past 100 million rows clusters grow instead.
-        max_cluster_(std::max(std::clamp<size_t>(shop.working_memory() / (128 * stride_),
+        max_cluster_(std::max(std::clamp<size_t>(build.working_memory() / (128 * stride_),
                                                  kMaxClusterInLittleMemory, kUsualMaxCluster),
                               static_cast<size_t>(std::cbrt(static_cast<double>(total)) * 0.8))) {}
 
   // The parts of a bucket take its place on the stack, so each key's nodes come together.
   void run(std::unique_ptr<Spool> points) {
-    if (points->size() > 0) stack_.push_back({std::move(points), shop_.shape().has_keys(), true});
+    if (points->size() > 0) stack_.push_back({std::move(points), build_.shape().has_keys(), true});
     while (!stack_.empty()) {
       if (is_small(stack_.back())) {
         grow_subtrees();
@@ -63,9 +63,9 @@ class Partitioner {
 
  private:
   // Two batches are in memory at a time, and a subtree takes up to twice its points' bytes.
-  size_t batch_bytes() const { return shop_.working_memory() / 6; }
+  size_t batch_bytes() const { return build_.working_memory() / 6; }
   size_t subtree_bytes() const {
-    return std::min(kMostSubtreeBytes, batch_bytes() / (2 * shop_.workers.thread_count()));
+    return std::min(kMostSubtreeBytes, batch_bytes() / (2 * build_.workers.thread_count()));
   }
   bool is_small(const Bucket& bucket) const {
     return bucket.points->size() <= std::max(subtree_bytes(), max_cluster_ * stride_);
@@ -80,12 +80,12 @@ class Partitioner {
   void grow_subtrees() {
     using Batch = std::vector<Subtree>;
     const size_t most_bytes =
-        std::min(batch_bytes(), 8 * subtree_bytes() * shop_.workers.thread_count());
+        std::min(batch_bytes(), 8 * subtree_bytes() * build_.workers.thread_count());
     const auto load = [&](Batch& batch) {
       batch.clear();
       for (size_t bytes = 0; bytes < most_bytes && !stack_.empty() && is_small(stack_.back());) {
         const Bucket bucket = pop();
-        Points& points = batch.emplace_back(shop_.shape(), bucket.has_whole_keys).points();
+        Points& points = batch.emplace_back(build_.shape(), bucket.has_whole_keys).points();
         points.resize(bucket.points->size() / stride_);
         points.load(*bucket.points, 0, points.size());
         bucket.points->discard();
@@ -97,18 +97,18 @@ class Partitioner {
       for (Subtree& subtree : batch) {
         subtree.save(clusters_, lists_);
         done_ += subtree.points().size();
-        shop_.report(CORE_PHASE_PARTITION, done_, total_);
-        shop_.yield();
+        build_.report(CORE_PHASE_PARTITION, done_, total_);
+        build_.yield();
       }
     };
-    shop_.pipeline(
+    build_.pipeline(
         Batch(), load,
-        [&](Batch& batch, size_t task, size_t) { batch[task].grow(shop_.codec, max_cluster_); },
+        [&](Batch& batch, size_t task, size_t) { batch[task].grow(build_.codec, max_cluster_); },
         save);
   }
 
   Points draw_sample(const Spool& spool, size_t size) {
-    Points sample(shop_.shape());
+    Points sample(build_.shape());
     sample.resize(size);
     for (size_t i = 0; i < size; ++i) {
       sample.load(spool, random_.below(spool.size() / stride_), 1, i);
@@ -117,16 +117,16 @@ class Partitioner {
   }
 
   Points first_point(const Bucket& bucket) const {
-    Points point(shop_.shape());
+    Points point(build_.shape());
     point.resize(1);
     point.load(*bucket.points, 0, 1);
     return point;
   }
 
   void for_each_point(const Bucket& bucket, FunctionRef<void(Record)> use) const {
-    Points points(shop_.shape());
+    Points points(build_.shape());
     for (uint64_t at = 0, end = bucket.points->size() / stride_; at < end; at += points.size()) {
-      shop_.yield();
+      build_.yield();
       points.resize(std::min<uint64_t>(kPointsPerTask, end - at));
       points.load(*bucket.points, at, points.size());
       for (size_t i = 0; i < points.size(); ++i) use(points[i]);
@@ -149,7 +149,7 @@ class Partitioner {
 
     std::vector<Bucket> parts;
     for (size_t i = 0; i <= 2 * splitters.size(); ++i) {
-      parts.push_back({std::make_unique<Spool>(shop_.spools), i % 2 == 0, true});
+      parts.push_back({std::make_unique<Spool>(build_.spools), i % 2 == 0, true});
     }
     for_each_point(bucket, [&](Record point) {
       const CoreRow place = place_of(point);
@@ -163,7 +163,7 @@ class Partitioner {
 
   void write_chain(const Bucket& bucket) {
     const Points first = first_point(bucket);
-    ListChain chain(lists_, shop_.shape(), first[0].kind());
+    ListChain chain(lists_, build_.shape(), first[0].kind());
     chain.set_key(first[0].key());
     for_each_point(bucket, [&](Record point) { chain.add(point.row(0)); });
     const ChainStart start{place_of(first[0]), chain.finish()};
@@ -190,13 +190,13 @@ class Partitioner {
     const Points sample = draw_sample(source, k * KMeans::kSamplesPerCluster);
     std::vector<uint32_t> positions(std::max(sample.size(), kMostStreamBytes / stride_));
     std::iota(positions.begin(), positions.end(), 0);
-    const KMeans kmeans(shop_.codec, sample, std::span(positions).first(sample.size()), k);
+    const KMeans kmeans(build_.codec, sample, std::span(positions).first(sample.size()), k);
 
     std::vector<Bucket> parts(k);
-    for (Bucket& part : parts) part.points = std::make_unique<Spool>(shop_.spools);
+    for (Bucket& part : parts) part.points = std::make_unique<Spool>(build_.spools);
     const std::optional<Record> commonest = find_commonest(sample);
-    ListChain copies(lists_, shop_.shape(), Kind::kCopies);
-    Points owner(shop_.shape());
+    ListChain copies(lists_, build_.shape(), Kind::kCopies);
+    Points owner(build_.shape());
     uint8_t owner_label = 0;
 
     struct Batch {
@@ -241,7 +241,7 @@ class Partitioner {
         }
       }
     };
-    shop_.pipeline(Batch{Points(shop_.shape()), {}}, load, label, save);
+    build_.pipeline(Batch{Points(build_.shape()), {}}, load, label, save);
 
     if (owner.size() > 0) {
       if (const Id first = copies.finish(); first != kNoId) owner.edit(0).header().next = first;
@@ -260,7 +260,7 @@ class Partitioner {
     }
   }
 
-  Workshop& shop_;
+  BuildContext& build_;
   Clusters& clusters_;
   Spool& lists_;
   size_t stride_;
@@ -273,12 +273,12 @@ class Partitioner {
 
 }  // namespace
 
-void partition(Workshop& shop, std::unique_ptr<Spool> points, std::unique_ptr<Spool> listed,
+void partition(BuildContext& build, std::unique_ptr<Spool> points, std::unique_ptr<Spool> listed,
                Clusters& clusters, Spool& lists) {
-  const uint64_t total = (points->size() + listed->size()) / Points::stride_for(shop.shape());
+  const uint64_t total = (points->size() + listed->size()) / Points::stride_for(build.shape());
   if (total == 0) return;
-  shop.report(CORE_PHASE_PARTITION, 0, total);
-  Partitioner partitioner(shop, clusters, lists, total);
+  build.report(CORE_PHASE_PARTITION, 0, total);
+  Partitioner partitioner(build, clusters, lists, total);
   partitioner.run(std::move(points));
   partitioner.run(std::move(listed));
   clusters.close_graph();

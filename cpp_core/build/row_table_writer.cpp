@@ -11,16 +11,16 @@ constexpr size_t kMostSortedBytes = size_t{4} << 20;
 
 }  // namespace
 
-RowTableWriter::RowTableWriter(Workshop& shop, const Geometry& geometry, uint32_t first_block,
+RowTableWriter::RowTableWriter(BuildContext& build, const Geometry& geometry, uint32_t first_block,
                                RowRange rows, size_t code_bytes)
-    : shop_(shop),
+    : build_(build),
       geometry_(geometry),
       code_bytes_(code_bytes),
       entry_bytes_(sizeof(RowKey) + code_bytes_),
-      most_sorted_(std::min(kMostSortedBytes, shop.working_memory() / 2) / entry_bytes_),
+      most_sorted_(std::min(kMostSortedBytes, build.working_memory() / 2) / entry_bytes_),
       rows_(rows),
       entry_(entry_bytes_),
-      closed_pages_(shop.spools),
+      closed_pages_(build.spools),
       root_(geometry_.usable_block(first_block)),
       last_block_(root_) {
   if (rows.count > 0) open_buckets(rows);
@@ -38,7 +38,7 @@ void RowTableWriter::add_rows(Record record) {
     if (record.row(position) == 0) continue;
     const bool is_coded = has_code(record, position);
     if (is_coded && !std::exchange(is_encoded, true)) {
-      shop_.codec.encode_row(record, scratch_, &entry_[sizeof(RowKey)]);
+      build_.codec.encode_row(record, scratch_, &entry_[sizeof(RowKey)]);
     }
     const Kind kind = is_coded ? Kind::kNode : record.kind();
     store_unaligned(RowKey(record.row(position), static_cast<uint16_t>(kind), record.id()),
@@ -50,7 +50,7 @@ void RowTableWriter::add_rows(Record record) {
 // A distribution sort, by equal ranges of rows. A bucket that gets too many is divided again.
 void RowTableWriter::open_buckets(RowRange rows) {
   open_.resize(std::min<uint64_t>(kMostBuckets, divide_up(2 * rows.count, most_sorted_)));
-  for (Bucket& bucket : open_) bucket.entries = std::make_unique<Spool>(shop_.spools);
+  for (Bucket& bucket : open_) bucket.entries = std::make_unique<Spool>(build_.spools);
   open_low_ = rows.low;
   open_span_ = (rows.high - rows.low) / open_.size() + 1;
 }
@@ -76,7 +76,7 @@ void RowTableWriter::close_buckets() {
 void RowTableWriter::distribute(const Bucket& bucket) {
   open_buckets(bucket.rows);
   std::vector<uint8_t> bytes;
-  for (uint64_t done = 0, total = bucket.entries->size(); done < total; shop_.yield()) {
+  for (uint64_t done = 0, total = bucket.entries->size(); done < total; build_.yield()) {
     bytes.resize(std::min<uint64_t>(4 * Spool::kChunkBytes, total - done));
     bucket.entries->read(done, bytes.data(), bytes.size());
     size_t at = 0;
@@ -135,7 +135,7 @@ void RowTableWriter::close_page(size_t level, CoreRow high) {
 
 uint32_t RowTableWriter::close() {
   page_with_room(0, 0, 0);
-  for (close_buckets(); !waiting_.empty(); shop_.yield()) {
+  for (close_buckets(); !waiting_.empty(); build_.yield()) {
     const Bucket bucket = std::move(waiting_.back());
     waiting_.pop_back();
     const bool fits = bucket.rows.count <= most_sorted_ || bucket.rows.low == bucket.rows.high;

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "build/workshop.h"
+#include "build/build_context.h"
 #include "layout/geometry.h"
 #include "layout/row_page.h"
 
@@ -23,7 +23,7 @@ struct RowRange {
 class RowTableWriter {
  public:
   // The table takes the blocks from `first_block` on, apart from those of maps.
-  RowTableWriter(Workshop& shop, const Geometry& geometry, uint32_t first_block, RowRange rows,
+  RowTableWriter(BuildContext& build, const Geometry& geometry, uint32_t first_block, RowRange rows,
                  size_t code_bytes);
 
   uint32_t root() const { return root_; }
@@ -53,7 +53,7 @@ class RowTableWriter {
   RowPageBuffer& page_with_room(size_t level, CoreRow row, size_t bytes);
   void close_page(size_t level, CoreRow high);
 
-  Workshop& shop_;
+  BuildContext& build_;
   const Geometry& geometry_;
   size_t code_bytes_;
   size_t entry_bytes_;

@@ -44,10 +44,10 @@ struct Scratch {
 
 class SecondPass {
  public:
-  SecondPass(Workshop& shop, const Clusters& clusters, const Spool& edges, BackEdges& back_edges,
-             Numbering numbering)
-      : shop_(shop),
-        shape_(shop.shape()),
+  SecondPass(BuildContext& build, const Clusters& clusters, const Spool& edges,
+             BackEdges& back_edges, Numbering numbering)
+      : build_(build),
+        shape_(build.shape()),
         clusters_(clusters),
         edges_(edges),
         back_edges_(back_edges),
@@ -55,16 +55,16 @@ class SecondPass {
         graphs_(clusters.graphs) {}
 
   void run(PageWriter& writer) {
-    std::vector<Scratch> scratch(shop_.workers.thread_count(), Scratch(shape_.dims));
+    std::vector<Scratch> scratch(build_.workers.thread_count(), Scratch(shape_.dims));
     const auto compute = [&](Batch& batch, size_t task, size_t thread) {
       const size_t end = std::min((task + 1) * kNodesPerTask, batch.nodes.size());
       for (size_t i = task * kNodesPerTask; i < end; ++i) make_record(batch, i, scratch[thread]);
     };
     const auto save = [&](Batch& batch) {
       for (size_t i = 0; i < batch.nodes.size(); ++i) writer.add(record(batch, i));
-      shop_.report(CORE_PHASE_WRITE, batch.first_node + batch.nodes.size(), clusters_.node_count);
+      build_.report(CORE_PHASE_WRITE, batch.first_node + batch.nodes.size(), clusters_.node_count);
     };
-    shop_.pipeline(
+    build_.pipeline(
         Batch{0, {}, {}, Points(shape_), {}}, [&](Batch& batch) { return load(batch); }, compute,
         save);
   }
@@ -76,12 +76,12 @@ class SecondPass {
 
   size_t load(Batch& batch) {
     // A batch has a share for points and one for records, since each keeps its largest size.
-    const size_t share = shop_.working_memory() * 3 / 8;
+    const size_t share = build_.working_memory() * 3 / 8;
     const size_t most_points = share * 3 / 4 / (batch.points.stride() + IdTable::kBytesPerId);
     const size_t bytes_per_node =
         shape_.slot_bytes + size_t{4} * shape_.max_degree * sizeof(uint32_t);
     const size_t most_nodes = std::min({share / 4 / bytes_per_node,
-                                        kNodesPerThreadAndBatch * shop_.workers.thread_count(),
+                                        kNodesPerThreadAndBatch * build_.workers.thread_count(),
                                         size_t{clusters_.node_count - next_}});
 
     batch.first_node = next_;
@@ -162,12 +162,12 @@ class SecondPass {
       for (size_t i = first; i < end; ++i) {
         points.edit(wanted_[i].position).header().id = wanted_[i].number;
       }
-      if (spool.is_in_file()) shop_.yield();
+      if (spool.is_in_file()) build_.yield();
     }
   }
 
   void make_record(Batch& batch, size_t i, Scratch& scratch) const {
-    const Codec& codec = shop_.codec;
+    const Codec& codec = build_.codec;
     const Node node = batch.nodes[i];
     const Record point = batch.points[batch.references[node.start]];
     const std::span<const uint32_t> candidates(batch.references.data() + node.start + 1,
@@ -200,7 +200,7 @@ class SecondPass {
     }
     for (const uint32_t at :
          scratch.pruner.prune(scratch.toward, node.pinned, shape_.max_degree,
-                              static_cast<float>(shop_.options.alpha), node.offered)) {
+                              static_cast<float>(build_.options.alpha), node.offered)) {
       add_edge(at);
     }
   }
@@ -211,7 +211,7 @@ class SecondPass {
     uint32_t last_user;
   };
 
-  Workshop& shop_;
+  BuildContext& build_;
   const Shape& shape_;
   const Clusters& clusters_;
   const Spool& edges_;
@@ -228,9 +228,9 @@ class SecondPass {
 
 }  // namespace
 
-void write_nodes(Workshop& shop, const Clusters& clusters, const Spool& edges,
+void write_nodes(BuildContext& build, const Clusters& clusters, const Spool& edges,
                  BackEdges& back_edges, Numbering numbering, PageWriter& writer) {
-  SecondPass(shop, clusters, edges, back_edges, numbering).run(writer);
+  SecondPass(build, clusters, edges, back_edges, numbering).run(writer);
 }
 
 }  // namespace pgdisk

@@ -6,24 +6,25 @@
 #include <memory>
 
 #include "build/back_edges.h"
+#include "build/build_context.h"
 #include "build/clusters.h"
 #include "build/page_writer.h"
-#include "build/workshop.h"
 
 namespace pgdisk {
 
 // Sorts the points by key, and each key's into a k-means tree's order. Further rows with one vector
 // go to `lists`, as do those of `listed`.
-void partition(Workshop& shop, std::unique_ptr<Spool> points, std::unique_ptr<Spool> listed,
+void partition(BuildContext& build, std::unique_ptr<Spool> points, std::unique_ptr<Spool> listed,
                Clusters& clusters, Spool& lists);
 
 // Appends each of the graph's clusters' `length` nearest, nearest first, starting with itself.
-void find_shortlists(Workshop& shop, const Clusters& clusters, const GraphExtent& graph,
+void find_shortlists(BuildContext& build, const Clusters& clusters, const GraphExtent& graph,
                      size_t length, Spool& shortlists);
 
 // Vamana's first pass, with the search replaced by matrix products over nearby clusters. Appends
 // max_degree targets for each node to `edges`, padded with kNoId, and offers each edge back.
-void find_neighbors(Workshop& shop, const Clusters& clusters, Spool& edges, BackEdges& back_edges);
+void find_neighbors(BuildContext& build, const Clusters& clusters, Spool& edges,
+                    BackEdges& back_edges);
 
 // Where the nodes and the lists start among the index's ids.
 struct Numbering {
@@ -34,7 +35,7 @@ struct Numbering {
 };
 
 // Vamana's second pass: prunes each node's edges with those offered back, and writes its record.
-void write_nodes(Workshop& shop, const Clusters& clusters, const Spool& edges,
+void write_nodes(BuildContext& build, const Clusters& clusters, const Spool& edges,
                  BackEdges& back_edges, Numbering numbering, PageWriter& writer);
 
 }  // namespace pgdisk

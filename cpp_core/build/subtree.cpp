@@ -16,16 +16,16 @@ namespace {
 // its successor on the ring.
 std::vector<uint32_t> chain_order(const Offsets& offsets) {
   constexpr float kMemory = 0.7F;
-  Panel panel;
-  panel.pack(offsets);
+  PackedOffsets packed;
+  packed.pack(offsets);
   std::vector<float> distances;
-  panel.distances(offsets, distances);
+  packed.distances(offsets, distances);
 
   std::vector<uint32_t> order(offsets.size());
   std::iota(order.begin(), order.end(), 0);
   std::vector<float> remoteness(offsets.size());
   for (size_t placed = 1; placed < order.size(); ++placed) {
-    const float* from_last = &distances[order[placed - 1] * panel.width()];
+    const float* from_last = &distances[order[placed - 1] * packed.width()];
     for (size_t i = 0; i < order.size(); ++i) {
       remoteness[i] = kMemory * remoteness[i] + from_last[i];
     }
@@ -111,7 +111,7 @@ void Subtree::split(const Codec& codec, std::span<uint32_t> members, size_t max_
 
 void Subtree::add_leaf(const Codec& codec, std::span<uint32_t> members) {
   const size_t dims = codec.dims();
-  Leaf& leaf = leaves_.emplace_back(members.size(), std::vector<float>(dims), Panel());
+  Leaf& leaf = leaves_.emplace_back(members.size(), std::vector<float>(dims), PackedOffsets());
   std::vector<float> scratch(dims);
   std::vector<Record> records;
   for (const uint32_t member : members) records.push_back(points_[member]);
@@ -128,7 +128,7 @@ void Subtree::add_leaf(const Codec& codec, std::span<uint32_t> members) {
     members[ordered.size()] = unordered[at];
     ordered.add(offsets[at]);
   }
-  leaf.panel.pack(ordered);
+  leaf.packed.pack(ordered);
 }
 
 void Subtree::save(Clusters& clusters, Spool& lists) {
@@ -150,11 +150,11 @@ void Subtree::save(Clusters& clusters, Spool& lists) {
     clusters.turn_to_key(run.key);
     if (run.leaves == 0) clusters.node_count += run.nodes;
     for (size_t i = 0; i < run.leaves; ++i, ++leaf) {
-      const ClusterExtent extent{clusters.panels.size(), clusters.node_count, leaf->size};
+      const ClusterExtent extent{clusters.packed_members.size(), clusters.node_count, leaf->size};
       clusters.extents.append(&extent, sizeof extent);
       clusters.centroids.append(leaf->centroid.data(), leaf->centroid.size() * sizeof(float));
-      clusters.panels.append(leaf->panel.bytes().data(), leaf->panel.bytes().size());
-      clusters.open_graph.panel_bytes += leaf->panel.bytes().size();
+      clusters.packed_members.append(leaf->packed.bytes().data(), leaf->packed.bytes().size());
+      clusters.open_graph.packed_bytes += leaf->packed.bytes().size();
       clusters.node_count += leaf->size;
     }
   }

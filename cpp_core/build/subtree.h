@@ -28,7 +28,7 @@ class Subtree {
   struct Leaf {
     uint32_t size;
     std::vector<float> centroid;
-    Panel panel;
+    PackedOffsets packed;
   };
   struct Copy {
     uint32_t owner;

@@ -101,16 +101,16 @@ void direction_dots(const uint8_t* one, const uint8_t* many, size_t stride, cons
 }
 
 // Each offset's dot product is summed in two 16-bit halves, of which only the total cannot wrap.
-void panel_distances(const PanelBlock& block, const PanelRow* rows, size_t dims, float to_cosine) {
-  for (size_t column = 0; column < kPanelWidth; column += 2 * kFloatLanes) {
-    hn::Vec<Shorts> sums[kPanelRows][2];
+void tile_distances(const TileColumns& block, const TileRow* rows, size_t dims, float to_cosine) {
+  for (size_t column = 0; column < kTileColumns; column += 2 * kFloatLanes) {
+    hn::Vec<Shorts> sums[kTileRows][2];
     for (auto& row : sums) row[0] = row[1] = hn::Zero(kShorts);
     const int8_t* values = block.values + 4 * column;
-    for (size_t at = 0; at < dims; at += 4, values += 4 * kPanelWidth) {
+    for (size_t at = 0; at < dims; at += 4, values += 4 * kTileColumns) {
       const auto left = hn::LoadU(kSignedBytes, values);
       const auto right = hn::LoadU(kSignedBytes, values + kByteLanes);
       HWY_UNROLL(4)
-      for (size_t r = 0; r < kPanelRows; ++r) {
+      for (size_t r = 0; r < kTileRows; ++r) {
         const auto four =
             hn::BitCast(kBytes, hn::Set(kInts, load_unaligned<int32_t>(rows[r].direction + at)));
         sums[r][0] = add_products(sums[r][0], four, left);
@@ -118,7 +118,7 @@ void panel_distances(const PanelBlock& block, const PanelRow* rows, size_t dims,
       }
     }
     HWY_UNROLL(4)
-    for (size_t r = 0; r < kPanelRows; ++r) {
+    for (size_t r = 0; r < kTileRows; ++r) {
       const auto square = hn::Set(kFloats, rows[r].length * rows[r].length);
       const auto factor = hn::Set(kFloats, 2 * rows[r].length * to_cosine);
       for (size_t side = 0; side < 2; ++side) {
@@ -152,9 +152,9 @@ void direction_dots(const uint8_t* one, const uint8_t* many, size_t stride, cons
   HWY_DYNAMIC_DISPATCH(direction_dots)(one, many, stride, picks, count, dims, out);
 }
 
-HWY_EXPORT(panel_distances);
-void panel_distances(const PanelBlock& block, const PanelRow* rows, size_t dims, float to_cosine) {
-  HWY_DYNAMIC_DISPATCH(panel_distances)(block, rows, dims, to_cosine);
+HWY_EXPORT(tile_distances);
+void tile_distances(const TileColumns& block, const TileRow* rows, size_t dims, float to_cosine) {
+  HWY_DYNAMIC_DISPATCH(tile_distances)(block, rows, dims, to_cosine);
 }
 
 }  // namespace pgdisk::simd

@@ -11,8 +11,8 @@ namespace pgdisk::simd {
 inline constexpr int kDirectionZero = 64;
 // Directions are padded with kDirectionZero to a multiple of this.
 inline constexpr size_t kDirectionUnit = 64;
-inline constexpr size_t kPanelWidth = 32;
-inline constexpr size_t kPanelRows = 4;
+inline constexpr size_t kTileColumns = 32;
+inline constexpr size_t kTileRows = 4;
 
 void to_direction(const float* vector, float factor, size_t dims, uint8_t* out);
 
@@ -20,20 +20,20 @@ void to_direction(const float* vector, float factor, size_t dims, uint8_t* out);
 void direction_dots(const uint8_t* one, const uint8_t* many, size_t stride, const uint32_t* picks,
                     size_t count, size_t dims, int16_t* out);
 
-// kPanelWidth offsets from one origin, transposed: values[four dimensions][offset][4].
-struct PanelBlock {
+// kTileColumns offsets from one origin, transposed: values[four dimensions][offset][4].
+struct TileColumns {
   const float* lengths;
   const int32_t* biases;  // undo kDirectionZero in the other operand
   const int8_t* values;
 };
 
-struct PanelRow {
+struct TileRow {
   const uint8_t* direction;
   float length;
-  float* distances;  // receives kPanelWidth squared distances
+  float* distances;  // receives kTileColumns squared distances
 };
 
 // `to_cosine` is 1 / (the directions' norm) squared.
-void panel_distances(const PanelBlock& block, const PanelRow* rows, size_t dims, float to_cosine);
+void tile_distances(const TileColumns& block, const TileRow* rows, size_t dims, float to_cosine);
 
 }  // namespace pgdisk::simd

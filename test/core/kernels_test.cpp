@@ -9,7 +9,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "build/panel.h"
+#include "build/packed_offsets.h"
 #include "quantize/offsets.h"
 #include "samples.h"
 #include "simd/codes.h"
@@ -124,7 +124,7 @@ TEST_CASE("selecting and sorting agree with std::sort, ties included", "[simd]")
   for (size_t i = 0; i < found.size(); ++i) CHECK(values[found[i]] == values[expected[i]]);
 }
 
-TEST_CASE("dots, panels and occlusion match plain loops", "[simd]") {
+TEST_CASE("dots, packed offsets and occlusion match plain loops", "[simd]") {
   const UsingTargets targets(GENERATE(from_range(target_masks())));
   const size_t dims = GENERATE(16, 112, 1536);
   constexpr size_t kCount = 37;
@@ -138,13 +138,13 @@ TEST_CASE("dots, panels and occlusion match plain loops", "[simd]") {
     return a * a + b * b - 2 * a * b * dot * offsets.to_cosine();
   };
 
-  Panel panel;
-  panel.pack(offsets);
+  PackedOffsets packed;
+  packed.pack(offsets);
   Vector matrix;
-  panel.distances(offsets, matrix);
+  packed.distances(offsets, matrix);
   for (size_t i = 0; i < kCount; ++i) {
     for (size_t j = 0; j < kCount; ++j) {
-      REQUIRE_THAT(matrix[i * panel.width() + j], WithinAbs(std::abs(between(i, j)), 0.01));
+      REQUIRE_THAT(matrix[i * packed.width() + j], WithinAbs(std::abs(between(i, j)), 0.01));
     }
   }
 

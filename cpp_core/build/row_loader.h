@@ -7,15 +7,15 @@
 #include <optional>
 #include <vector>
 
+#include "build/build_context.h"
 #include "build/list_chain.h"
 #include "build/row_table_writer.h"
-#include "build/workshop.h"
 
 namespace pgdisk {
 
-class Intake {
+class RowLoader {
  public:
-  Intake(Workshop& shop, Spool& lists);
+  RowLoader(BuildContext& build, Spool& lists);
 
   void add(CoreRow row, CoreKey key, const void* vector);
   std::unique_ptr<Spool> finish();
@@ -46,7 +46,7 @@ class Intake {
     return chains_.at(list_for(placement).id - kExtremeRows);
   }
 
-  Workshop& shop_;
+  BuildContext& build_;
   size_t source_bytes_;
   size_t batch_rows_;
   RowRange rows_;

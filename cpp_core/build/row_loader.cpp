@@ -1,4 +1,4 @@
-#include "build/intake.h"
+#include "build/row_loader.h"
 
 #include <algorithm>
 
@@ -19,19 +19,19 @@ constexpr size_t kLeastRowsOfCluster = 5;
 
 }  // namespace
 
-Intake::Intake(Workshop& shop, Spool& lists)
-    : shop_(shop),
-      source_bytes_(shop.codec.space().source_bytes()),
-      batch_rows_(kBatchBytes / std::max(source_bytes_, Points::stride_for(shop.shape()))),
-      points_(std::make_unique<Spool>(shop.spools)),
-      listed_(std::make_unique<Spool>(shop.spools)),
-      chains_{ListChain(lists, shop.shape(), Kind::kExtremeList),
-              ListChain(lists, shop.shape(), Kind::kZeroList),
-              ListChain(lists, shop.shape(), Kind::kNullList)},
-      filling_{{}, {}, {}, {}, Points(shop.shape())},
+RowLoader::RowLoader(BuildContext& build, Spool& lists)
+    : build_(build),
+      source_bytes_(build.codec.space().source_bytes()),
+      batch_rows_(kBatchBytes / std::max(source_bytes_, Points::stride_for(build.shape()))),
+      points_(std::make_unique<Spool>(build.spools)),
+      listed_(std::make_unique<Spool>(build.spools)),
+      chains_{ListChain(lists, build.shape(), Kind::kExtremeList),
+              ListChain(lists, build.shape(), Kind::kZeroList),
+              ListChain(lists, build.shape(), Kind::kNullList)},
+      filling_{{}, {}, {}, {}, Points(build.shape())},
       converting_(filling_) {}
 
-void Intake::add(CoreRow row, CoreKey key, const void* vector) {
+void RowLoader::add(CoreRow row, CoreKey key, const void* vector) {
   rows_.add(row);
   if (vector == nullptr) return add_listed(row, key, Placement::kNull);
   const auto* bytes = static_cast<const uint8_t*>(vector);
@@ -41,9 +41,9 @@ void Intake::add(CoreRow row, CoreKey key, const void* vector) {
   if (filling_.rows.size() == batch_rows_) submit();
 }
 
-void Intake::add_listed(CoreRow row, CoreKey key, Placement placement) {
-  if (!shop_.shape().has_keys()) return chain(placement).add(row);
-  Points point(shop_.shape());
+void RowLoader::add_listed(CoreRow row, CoreKey key, Placement placement) {
+  if (!build_.shape().has_keys()) return chain(placement).add(row);
+  Points point(build_.shape());
   point.resize(1);
   point.edit(0).initialize(list_for(placement).kind);
   point.edit(0).set_key(key);
@@ -51,25 +51,25 @@ void Intake::add_listed(CoreRow row, CoreKey key, Placement placement) {
   point.append_to(*listed_);
 }
 
-std::unique_ptr<Spool> Intake::finish() {
+std::unique_ptr<Spool> RowLoader::finish() {
   submit();
   collect();
-  if (Metapage::version_for(shop_.options) > 1) find_later_centres();
+  if (Metapage::version_for(build_.options) > 1) find_later_centres();
   return std::move(points_);
 }
 
-void Intake::submit() {
+void RowLoader::submit() {
   collect();
   std::swap(filling_, converting_);
   if (!has_centre_) choose_centre(converting_);
   const size_t count = converting_.rows.size();
   converting_.placements.resize(count);
   converting_.points.resize(count);
-  job_.emplace(shop_.workers, divide_up(count, kRowsPerTask),
+  job_.emplace(build_.workers, divide_up(count, kRowsPerTask),
                [this](size_t task, size_t) { convert(converting_, task); });
 }
 
-void Intake::collect() {
+void RowLoader::collect() {
   if (!job_) return;
   job_->finish([] {});
   job_.reset();
@@ -86,14 +86,14 @@ void Intake::collect() {
 }
 
 // The centre only lends precision, so the median of some early rows will do.
-void Intake::choose_centre(const Batch& batch) {
-  const size_t dims = shop_.codec.dims();
+void RowLoader::choose_centre(const Batch& batch) {
+  const size_t dims = build_.codec.dims();
   simd::Aligned<float> point;
   std::vector<float> sample;
   // All of them, if the evenly spaced ones have no place in the graph.
   for (const size_t step : {batch.rows.size() / kRowsForCentre + 1, size_t{1}}) {
     for (size_t i = 0; i < batch.rows.size() && sample.size() < kRowsForCentre * dims; i += step) {
-      if (shop_.codec.space().map(&batch.vectors[i * source_bytes_], Role::kRow, point) ==
+      if (build_.codec.space().map(&batch.vectors[i * source_bytes_], Role::kRow, point) ==
           Placement::kInGraph) {
         sample.insert(sample.end(), point.data(), point.data() + dims);
       }
@@ -109,15 +109,15 @@ void Intake::choose_centre(const Batch& batch) {
     std::ranges::nth_element(column, median);
     point[dim] = *median;
   }
-  shop_.codec.set_centre(point.data());
+  build_.codec.set_centre(point.data());
   has_centre_ = true;
 }
 
 // For the row codes. The points are rounded already, and keep the first centre.
-void Intake::find_later_centres() {
-  Codec& codec = shop_.codec;
+void RowLoader::find_later_centres() {
+  Codec& codec = build_.codec;
   const size_t dims = codec.dims();
-  Points points(shop_.shape());
+  Points points(build_.shape());
   const uint64_t total = points_->size() / points.stride();
   if (total < 4 * kRowsForLaterCentres) return;
 
@@ -136,7 +136,7 @@ void Intake::find_later_centres() {
   Centres centres = codec.centres();
   CentreFinder finder(centres, sample, dims);
   for (size_t at = 0; at < sample.size(); at += dims) {
-    shop_.yield();
+    build_.yield();
     const std::vector<float> centre = finder.find_near(&sample[at], kLeastRowsOfCluster);
     if (centre.empty()) continue;
     centres.add(centre.data(), dims);
@@ -145,8 +145,8 @@ void Intake::find_later_centres() {
   }
 }
 
-void Intake::convert(Batch& batch, size_t task) const {
-  const Codec& codec = shop_.codec;
+void RowLoader::convert(Batch& batch, size_t task) const {
+  const Codec& codec = build_.codec;
   simd::Aligned<float> point;
   std::vector<float> scratch(codec.dims());
   const size_t end = std::min((task + 1) * kRowsPerTask, batch.rows.size());

@@ -1,0 +1,45 @@
+// The build's rows in memory: records cut off before their edges, end to end.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <vector>
+
+#include "build/spool.h"
+#include "layout/record.h"
+#include "simd/touch.h"
+
+namespace pgdisk {
+
+class Points {
+ public:
+  static size_t stride_for(const Shape& shape) { return round_up(shape.edges_offset(), 4); }
+
+  explicit Points(const Shape& shape) : shape_(&shape), stride_(stride_for(shape)) {}
+
+  size_t size() const { return bytes_.size() / stride_; }
+  size_t stride() const { return stride_; }
+  size_t byte_count() const { return bytes_.size(); }
+  Record operator[](size_t i) const { return {&bytes_[i * stride_], *shape_}; }
+  MutableRecord edit(size_t i) { return {&bytes_[i * stride_], *shape_}; }
+
+  void touch(size_t i) const { simd::touch(&bytes_[i * stride_], stride_); }
+
+  void resize(size_t count) {
+    // Growing by doubling would spend memory that the budget does not know of.
+    if (count * stride_ > bytes_.capacity()) bytes_.reserve(count * stride_);
+    bytes_.resize(count * stride_);
+  }
+  void set(size_t i, Record point) { std::memcpy(edit(i).mutable_bytes(), point.bytes(), stride_); }
+  void load(const Spool& spool, uint64_t first, size_t count, size_t at = 0) {
+    spool.read(first * stride_, &bytes_[at * stride_], count * stride_);
+  }
+  void append_to(Spool& spool) const { spool.append(bytes_.data(), bytes_.size()); }
+
+ private:
+  const Shape* shape_;
+  size_t stride_;
+  std::vector<uint8_t> bytes_;
+};
+
+}  // namespace pgdisk
