@@ -53,11 +53,4 @@ class Ranked {
   int64_t bits_;
 };
 
-// Puts `item` in its place in a sorted list, whose last entry drops out.
-inline void insert_sorted(std::span<Ranked> list, Ranked item) {
-  size_t at = list.size() - 1;
-  for (; at > 0 && item < list[at - 1]; --at) list[at] = list[at - 1];
-  list[at] = item;
-}
-
 }  // namespace pgdisk

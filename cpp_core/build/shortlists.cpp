@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/top_k.h"
 #include "build/stages.h"
 
 namespace pgdisk {
@@ -17,9 +18,8 @@ class Nearest {
     if (candidate >= bound_) return;
     kept_.push_back(candidate);
     if (kept_.size() < 2 * length) return;
-    std::ranges::nth_element(kept_, kept_.begin() + static_cast<ptrdiff_t>(length));
-    bound_ = kept_[length];
-    kept_.resize(length);
+    keep_top_k(kept_, length);
+    bound_ = kept_.back();
   }
 
   void append_to(Spool& spool, size_t length) {

@@ -77,8 +77,8 @@ Offset Scorer::offset() {
   return offset_.size() > 0 ? offset_.back() : offset_.add(difference_.data(), squared_difference_);
 }
 
-EdgeEstimates Scorer::estimate_edges(Record record, float caution) {
-  const float discount = caution * rounding_;
+EdgeEstimates Scorer::estimate_edges(Record record, float rounding_margin) {
+  const float discount = rounding_margin * rounding_;
   const size_t degree = record.degree();
   if (degree == 0) return {};
   const Offset toward = offset();

@@ -47,8 +47,8 @@ class Scorer {
   float distance(Record record) const;
   // For a point, the offset from the record to it.
   Offset offset();
-  // `caution` says how many times over to lower the scores for the rounding of the vectors.
-  EdgeEstimates estimate_edges(Record record, float caution);
+  // `rounding_margin` says how many times over to lower the scores for the rounding of the vectors.
+  EdgeEstimates estimate_edges(Record record, float rounding_margin);
 
  private:
   Score score_inner_product(Record record);

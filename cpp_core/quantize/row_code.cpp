@@ -92,13 +92,14 @@ bool is_row_code_of(RowCodeShape shape, const Centres& centres, const float* poi
 }
 
 void CodeRanker::aim(RowCodeShape shape, const Space& space, Metric metric, const float* point,
-                     float caution) {
+                     float deviations) {
   shape_ = shape;
   point_ = point;
   by_inner_product_ = metric.scores_by_inner_product();
   norm_ = std::sqrt(simd::dot(point, point, shape.dims));
-  spread_ = caution / std::sqrt(static_cast<float>(shape.dims - 1));
-  relative_slack_ = kFloatError + caution * space.projection_error() * (by_inner_product_ ? 2 : 1);
+  spread_ = deviations / std::sqrt(static_cast<float>(shape.dims - 1));
+  relative_slack_ =
+      kFloatError + deviations * space.projection_error() * (by_inner_product_ ? 2 : 1);
   absolute_slack_ = metric.rounds_near_one() ? kFloatError : 0;
   for (View& view : views_) view.is_ready = false;
 }

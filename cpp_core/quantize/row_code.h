@@ -40,9 +40,9 @@ bool is_row_code_of(RowCodeShape shape, const Centres& centres, const float* poi
 // Ranks codes against one query. A code always gets the same rank.
 class CodeRanker {
  public:
-  // A rank lies `caution` standard errors below the estimated score. `point` is borrowed.
+  // A rank lies `deviations` standard errors below the estimated score. `point` is borrowed.
   void aim(RowCodeShape shape, const Space& space, Metric metric, const float* point,
-           float caution);
+           float deviations);
 
   // Ranking has two steps. The second is one long chain of arithmetic, which the processor overlaps
   // with the next code's only if each step has a loop of its own.
@@ -68,7 +68,7 @@ class CodeRanker {
   const float* point_ = nullptr;
   bool by_inner_product_ = false;
   float norm_ = 0;
-  float spread_ = 0;  // caution / sqrt(dims - 1)
+  float spread_ = 0;  // deviations / sqrt(dims - 1)
   float relative_slack_ = 0;
   float absolute_slack_ = 0;
   std::vector<View> views_;  // by centre

@@ -34,8 +34,7 @@ void BeamSearch::start(const Settings& settings) {
   nearest_.clear();
   descents_.clear();
 
-  rank_entry_points(kEntryPointsQueued);
-  for (const Ranked entry : entries_) frontier_.suggest(entry);
+  for (const Ranked entry : best_entry_points(kEntryPointsQueued)) frontier_.suggest(entry);
   for (const GraphRoot& root : settings.graphs) {
     if (!root.has(Part::kHub) && root.has(Part::kRing)) {
       frontier_.add(Ranked(std::numeric_limits<float>::lowest(), root[Part::kRing]));
@@ -55,17 +54,16 @@ void BeamSearch::queue_longest(const GraphRoot& root) {
 }
 
 // The record must be the last one scored.
-EdgeEstimates BeamSearch::estimate_edges(Record record, float caution) {
-  const EdgeEstimates edges = scorer_.estimate_edges(record, caution);
+EdgeEstimates BeamSearch::estimate_edges(Record record, float rounding_margin) {
+  const EdgeEstimates edges = scorer_.estimate_edges(record, rounding_margin);
   Id highest = 0;
   for (const Id target : edges.targets) highest = std::max(highest, target);
   store_.check_reference(highest, record.id());
   return edges;
 }
 
-// Leaves the best `count` in entries_.
-void BeamSearch::rank_entry_points(size_t count) {
-  entries_.assign(count, Ranked(INT64_MAX));
+std::vector<Ranked> BeamSearch::best_entry_points(size_t count) {
+  TopK<Ranked> best(count);
   random_entries_.clear();
   size_t hubs = 0;
   const auto rank = [&](Record hub) {
@@ -78,12 +76,10 @@ void BeamSearch::rank_entry_points(size_t count) {
     } else if (const size_t place = random.below(hubs); place < kRandomEntryPoints) {
       random_entries_[place] = any;
     }
-    for (size_t i = 0; i < edges.targets.size(); ++i) {
-      if (edges.ranked(i) < entries_.back()) insert_sorted(entries_, edges.ranked(i));
-    }
+    for (size_t i = 0; i < edges.targets.size(); ++i) best.offer(edges.ranked(i));
   };
   for (const GraphRoot& root : settings_.graphs) for_each_hub(store_, root, rank);
-  std::erase(entries_, Ranked(INT64_MAX));
+  return best.sorted();
 }
 
 bool BeamSearch::look_elsewhere() {
@@ -98,8 +94,7 @@ bool BeamSearch::look_elsewhere() {
 
 // Few searches need them, so none keeps them as it goes.
 void BeamSearch::collect_leads() {
-  rank_entry_points(kMostDescents);
-  for (const Ranked entry : entries_) descents_.add_entry_point(entry);
+  for (const Ranked entry : best_entry_points(kMostDescents)) descents_.add_entry_point(entry);
   for (const NearestNodes::Node& near : nearest_.very_nearest()) {
     const LockedRecord node = store_.read(near.id);
     if (!node->is_in_graph() || !belongs_to(settings_.graphs, node.record)) continue;
@@ -182,7 +177,7 @@ EdgeEstimates BeamSearch::expand(Record record, Score score, Visit visit) {
   visit(record, score);
   if (!record.is_in_graph() || is_held_out(record)) return {};
   if (settings_.watches) nearest_.observe(record, score.value, scorer_);
-  const EdgeEstimates edges = estimate_edges(record, settings_.caution);
+  const EdgeEstimates edges = estimate_edges(record, settings_.rounding_margin);
   frontier_.add_estimates(edges);
   return edges;
 }

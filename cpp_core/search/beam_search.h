@@ -7,21 +7,21 @@
 #include <vector>
 
 #include "base/function_ref.h"
+#include "base/top_k.h"
 #include "graph/scorer.h"
 #include "layout/record_store.h"
 #include "search/descents.h"
 #include "search/frontier.h"
 #include "search/nearest_nodes.h"
-#include "search/pool.h"
 
 namespace pgdisk {
 
 class BeamSearch {
  public:
   struct Settings {
-    Graphs graphs;  // borrowed
-    size_t width;   // reads in flight, once pages miss
-    float caution;  // see Scorer::estimate_edges
+    Graphs graphs;          // borrowed
+    size_t width;           // reads in flight, once pages miss
+    float rounding_margin;  // see Scorer::estimate_edges
     size_t memory_bytes;
     CoreRow held_out = 0;  // see CoreQuery
     bool watches = false;  // whether to keep nearest() up to date
@@ -66,12 +66,12 @@ class BeamSearch {
     std::optional<float> descends_from;  // see Descents::Step
   };
 
-  void rank_entry_points(size_t count);
+  std::vector<Ranked> best_entry_points(size_t count);
   void queue_longest(const GraphRoot& root);
   void collect_leads();
   void narrow();
   void fill_beam(float bound);
-  EdgeEstimates estimate_edges(Record record, float caution);
+  EdgeEstimates estimate_edges(Record record, float rounding_margin);
   Score checked_score(Record record);
   bool is_held_out(Record record) const;
   EdgeEstimates expand(Record record, Score score, Visit visit);
@@ -84,7 +84,6 @@ class BeamSearch {
   Frontier frontier_;
   NearestNodes nearest_;
   Descents descents_;
-  std::vector<Ranked> entries_;
   std::vector<Ranked> random_entries_;
   std::vector<Read> beam_;  // oldest first
   size_t hits_in_a_row_ = 0;

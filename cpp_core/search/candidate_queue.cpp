@@ -4,6 +4,8 @@
 #include <array>
 #include <functional>
 
+#include "base/top_k.h"
+
 namespace pgdisk {
 namespace {
 
@@ -93,7 +95,7 @@ void CandidateQueue::keep_to_memory() {
   heap_.clear();
   split_ = Ranked(INT64_MIN);
   waiting_count_ = waiting_.size() / 2;
-  std::ranges::nth_element(waiting_, waiting_.begin() + static_cast<ptrdiff_t>(waiting_count_));
+  keep_top_k(waiting_, waiting_count_);
 }
 
 }  // namespace pgdisk

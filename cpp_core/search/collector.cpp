@@ -6,9 +6,9 @@ namespace pgdisk {
 namespace {
 
 // A wrong interval may cost a relaxed scan some recall, a sorted one its order, a strict one a row.
-constexpr float kRelaxedCaution = 2.5F;
-constexpr float kSortedCaution = 4;
-constexpr float kStrictCaution = 5;
+constexpr float kRelaxedDeviations = 2.5F;
+constexpr float kSortedDeviations = 4;
+constexpr float kStrictDeviations = 5;
 
 // For a row that is known to give NaN or NULL.
 constexpr Interval kNoNumber{kNanKey - 1, kNullKey};
@@ -49,14 +49,14 @@ void Collector::add_rows(Record record, Interval interval) {
   if (record.kind() == Kind::kCopies) copies_found_ += rows_found_ - before;
 }
 
-float Collector::caution() const {
-  if (order_ == CORE_ORDER_SORTED) return kSortedCaution;
-  return order_ == CORE_ORDER_STRICT ? kStrictCaution : kRelaxedCaution;
+float Collector::deviations() const {
+  if (order_ == CORE_ORDER_SORTED) return kSortedDeviations;
+  return order_ == CORE_ORDER_STRICT ? kStrictDeviations : kRelaxedDeviations;
 }
 
 Interval Collector::interval_of(Record record, Score score) const {
   if (record.has_vector()) {
-    const float spread = caution() * score.deviation;
+    const float spread = deviations() * score.deviation;
     return {to_key(score.value - spread) - 1, to_key(score.value + spread)};
   }
   if (record.kind() == Kind::kExtremeList) return {to_key(-kInfinity), kNullKey};

@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
+#include "base/top_k.h"
 #include "graph/scorer.h"
 #include "search/pending_rows.h"
-#include "search/pool.h"
 
 namespace pgdisk {
 
@@ -34,7 +34,7 @@ class Collector {
   uint64_t distinct_rows_found() const { return rows_found_ - copies_found_; }
 
   // How many deviations an interval spans each way.
-  float caution() const;
+  float deviations() const;
   // Where the scores of a record's rows lie. The second form scores the record itself.
   Interval interval_of(Record record, Score score) const;
   Interval interval_of(Record record);
@@ -48,7 +48,7 @@ class Collector {
  private:
   PendingRows& pending_;
   Scorer& scorer_;
-  Pool pool_;
+  TopK<float> pool_;
   CoreOrder order_ = CORE_ORDER_EXACT;
   CoreRow held_out_ = 0;
   bool wants_only_numbers_ = false;

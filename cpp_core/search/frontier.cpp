@@ -10,9 +10,9 @@
 namespace pgdisk {
 namespace {
 
-constexpr size_t kLeastBeliefs = 1024;
-constexpr size_t kMostSpareBeliefs = 65536;
-constexpr size_t kBeliefsPerClaim = 16;
+constexpr size_t kLeastCells = 1024;
+constexpr size_t kMostSpareCells = 65536;
+constexpr size_t kCellsPerClaim = 16;
 constexpr size_t kGroup = 32;
 // Parents that lie close together err alike, so any number of estimates count as four at most.
 constexpr float kLeastWeight = 0.25F;
@@ -27,76 +27,76 @@ T* choose(bool condition, T* chosen, T* otherwise) {
 
 }  // namespace
 
-Frontier::Frontier() : beliefs_(std::move(spare_beliefs())) {}
+Frontier::Frontier() : table_(std::move(spare_cells())) {}
 
 Frontier::~Frontier() {
-  if (beliefs_.capacity() <= kMostSpareBeliefs) spare_beliefs() = std::move(beliefs_);
+  if (table_.capacity() <= kMostSpareCells) spare_cells() = std::move(table_);
 }
 
 // Freed memory would go back to the kernel, and each hard search would fault it in again.
-std::vector<Frontier::Belief>& Frontier::spare_beliefs() {
-  static std::vector<Belief> spare;
+std::vector<Frontier::NodeEstimate>& Frontier::spare_cells() {
+  static std::vector<NodeEstimate> spare;
   return spare;
 }
 
 void Frontier::reset(size_t memory_bytes) {
-  memory_bytes_ = std::max(memory_bytes / 8 * 7, 2 * kLeastBeliefs * sizeof(Belief));
+  memory_bytes_ = std::max(memory_bytes / 8 * 7, 2 * kLeastCells * sizeof(NodeEstimate));
   claimed_.clear();
   queue_.reset(memory_bytes / 8);
-  beliefs_.assign(kLeastBeliefs, Belief());
-  shift_ = std::countl_zero(uint32_t{kLeastBeliefs - 1});
+  table_.assign(kLeastCells, NodeEstimate());
+  shift_ = std::countl_zero(uint32_t{kLeastCells - 1});
 }
 
-// A hard search takes twice the hops if it forgets many estimates, so the beliefs get all the
+// A hard search takes twice the hops if it forgets many estimates, so the table gets all the
 // memory that the claims do not need yet.
-void Frontier::fit_beliefs() {
-  const size_t size = beliefs_.size();
+void Frontier::fit_table() {
+  const size_t size = table_.size();
   if (!has_room_for(size)) {
-    if (size > kLeastBeliefs && size > claimed_.size()) halve_beliefs();
-  } else if (claimed_.size() * kBeliefsPerClaim > size && has_room_for(2 * size)) {
-    grow_beliefs(has_room_for(4 * size) ? 4 : 2);
+    if (size > kLeastCells && size > claimed_.size()) halve_table();
+  } else if (claimed_.size() * kCellsPerClaim > size && has_room_for(2 * size)) {
+    grow_table(has_room_for(4 * size) ? 4 : 2);
   }
 }
 
 // A position is the top bits of a hash, so each cell splits into adjacent ones.
-void Frontier::grow_beliefs(size_t factor) {
-  const size_t old_size = beliefs_.size();
-  beliefs_.resize(factor * old_size);
+void Frontier::grow_table(size_t factor) {
+  const size_t old_size = table_.size();
+  table_.resize(factor * old_size);
   shift_ -= std::countr_zero(factor);
   for (size_t i = old_size; i-- > 0;) {
-    const Belief belief = std::exchange(beliefs_[i], {});
-    beliefs_[factor * i + (position_of(belief.id) & (factor - 1))] = belief;
+    const NodeEstimate node = std::exchange(table_[i], {});
+    table_[factor * i + (position_of(node.id) & (factor - 1))] = node;
   }
 }
 
-void Frontier::halve_beliefs() {
+void Frontier::halve_table() {
   ++shift_;
-  for (size_t i = 0; 2 * i < beliefs_.size(); ++i) {
-    beliefs_[i] = std::ranges::min(beliefs_[2 * i], beliefs_[2 * i + 1], {}, &Belief::queued);
+  for (size_t i = 0; 2 * i < table_.size(); ++i) {
+    table_[i] = std::ranges::min(table_[2 * i], table_[2 * i + 1], {}, &NodeEstimate::queued);
   }
-  beliefs_.resize(beliefs_.size() / 2);
-  beliefs_.shrink_to_fit();
+  table_.resize(table_.size() / 2);
+  table_.shrink_to_fit();
 }
 
-Frontier::Belief& Frontier::belief_in(Id id) {
-  Belief& belief = cell_of(id);
-  if (belief.id != id) belief = {.id = id};
-  return belief;
+Frontier::NodeEstimate& Frontier::estimate_of(Id id) {
+  NodeEstimate& node = cell_of(id);
+  if (node.id != id) node = {.id = id};
+  return node;
 }
 
 void Frontier::add(Ranked candidate) {
-  Belief& belief = belief_in(candidate.tag());
-  belief.mean = candidate.value();
-  belief.evidence &= kSightingsMask;
-  belief.queued = std::min(belief.queued, belief.mean);
+  NodeEstimate& node = estimate_of(candidate.tag());
+  node.mean = candidate.value();
+  node.evidence &= kSightingsMask;
+  node.queued = std::min(node.queued, node.mean);
   queue_.push(candidate);
 }
 
 // Whether a node is known already, or has gained, is a coin toss, so nothing branches on either.
 // Reading, computing and writing are separate loops, since no load may wait for the arithmetic.
 void Frontier::add_estimates(const EdgeEstimates& edges) {
-  static constexpr Belief kUnknown;
-  Belief forgotten;
+  static constexpr NodeEstimate kUnknown;
+  NodeEstimate forgotten;
   const float margin = margin_;
   for (size_t first = 0; first < edges.targets.size(); first += kGroup) {
     const size_t count = std::min(kGroup, edges.targets.size() - first);
@@ -104,14 +104,14 @@ void Frontier::add_estimates(const EdgeEstimates& edges) {
     const float* const scores = &edges.scores[first];
     const float* const new_errors = &edges.errors[first];
 
-    std::array<Belief*, kGroup> cells;
+    std::array<NodeEstimate*, kGroup> cells;
     std::array<float, kGroup> means;
     std::array<float, kGroup> queued;
     std::array<uint32_t, kGroup> evidence;
     for (size_t i = 0; i < count; ++i) {
-      Belief* const cell = &cell_of(ids[i]);
+      NodeEstimate* const cell = &cell_of(ids[i]);
       const bool is_known = cell->id == ids[i];
-      const Belief* const old = choose<const Belief>(is_known, cell, &kUnknown);
+      const NodeEstimate* const old = choose<const NodeEstimate>(is_known, cell, &kUnknown);
       cells[i] = choose(is_known | (scores[i] < cell->queued), cell, &forgotten);
       means[i] = old->mean;
       queued[i] = old->queued;
@@ -134,10 +134,10 @@ void Frontier::add_estimates(const EdgeEstimates& edges) {
     std::array<Ranked, kGroup> improved;
     size_t gains = 0;
     for (size_t i = 0; i < count; ++i) {
-      const Belief belief{ids[i], means[i], std::min(queued[i], ranks[i]), evidence[i]};
+      const NodeEstimate node{ids[i], means[i], std::min(queued[i], ranks[i]), evidence[i]};
       const Ranked candidate(ranks[i], ids[i]);
       const size_t gain = ranks[i] < queued[i] ? 1 : 0;
-      *cells[i] = belief;
+      *cells[i] = node;
       improved[gains] = candidate;
       gains += gain;
     }
@@ -148,10 +148,10 @@ void Frontier::add_estimates(const EdgeEstimates& edges) {
 std::optional<Id> Frontier::claim_best(float bound) {
   while (const std::optional<Ranked> best = queue_.pop(Ranked(bound, 0))) {
     const Id id = best->tag();
-    Belief& belief = cell_of(id);
-    const float rank = belief.mean - margin_ * error_in(belief.evidence);
-    if (belief.id == id && rank > best->value()) {
-      if (belief.queued == best->value()) queue_.push(Ranked(belief.queued = rank, id));
+    NodeEstimate& node = cell_of(id);
+    const float rank = node.mean - margin_ * error_in(node.evidence);
+    if (node.id == id && rank > best->value()) {
+      if (node.queued == best->value()) queue_.push(Ranked(node.queued = rank, id));
     } else if (claim(id)) {
       return id;
     }
@@ -160,9 +160,9 @@ std::optional<Id> Frontier::claim_best(float bound) {
 }
 
 bool Frontier::claim(Id id) {
-  belief_in(id).queued = -kInfinity;
+  estimate_of(id).queued = -kInfinity;
   if (!claimed_.insert(id)) return false;
-  fit_beliefs();
+  fit_table();
   return true;
 }
 

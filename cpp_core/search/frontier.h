@@ -41,13 +41,13 @@ class Frontier {
 
   // How many of the expanded nodes have an edge to this one. It may be too few for a far one.
   size_t sightings(Id id) const {
-    const Belief& belief = beliefs_[position_of(id)];
-    return belief.id == id ? belief.evidence & kSightingsMask : 0;
+    const NodeEstimate& node = table_[position_of(id)];
+    return node.id == id ? node.evidence & kSightingsMask : 0;
   }
   // For an edge that has since been removed.
   void forget_sighting(Id id) { cell_of(id).evidence -= sightings(id) > 0 ? 1 : 0; }
 
-  bool is_out_of_memory() const { return !has_room_for(beliefs_.size()); }
+  bool is_out_of_memory() const { return !has_room_for(table_.size()); }
 
  private:
   static constexpr uint32_t kSightingsMask = 0xffff;
@@ -55,7 +55,7 @@ class Frontier {
     return std::bit_cast<float>(evidence & ~kSightingsMask);
   }
 
-  struct Belief {
+  struct NodeEstimate {
     Id id = kNoId;
     float mean = 0;
     float queued = kInfinity;  // its best rank in the queue; -infinity once claimed
@@ -64,23 +64,23 @@ class Frontier {
     uint32_t evidence = std::bit_cast<uint32_t>(kInfinity);
   };
 
-  static std::vector<Belief>& spare_beliefs();
+  static std::vector<NodeEstimate>& spare_cells();
   size_t position_of(Id id) const { return id * 0x9e3779b1U >> shift_; }
-  Belief& cell_of(Id id) { return beliefs_[position_of(id)]; }
-  Belief& belief_in(Id id);
-  bool has_room_for(size_t beliefs) const {
-    return claimed_.size() * IdTable::kBytesPerId + beliefs * sizeof(Belief) <= memory_bytes_;
+  NodeEstimate& cell_of(Id id) { return table_[position_of(id)]; }
+  NodeEstimate& estimate_of(Id id);
+  bool has_room_for(size_t cells) const {
+    return claimed_.size() * IdTable::kBytesPerId + cells * sizeof(NodeEstimate) <= memory_bytes_;
   }
-  void fit_beliefs();
-  void grow_beliefs(size_t factor);
-  void halve_beliefs();
+  void fit_table();
+  void grow_table(size_t factor);
+  void halve_table();
 
   float margin_ = 0;
-  size_t memory_bytes_ = 0;  // for the claims and the beliefs
+  size_t memory_bytes_ = 0;  // for the claims and the table
   IdTable claimed_;
 
   // Direct-mapped. A collision forgets some estimates, which costs a needless read at worst.
-  std::vector<Belief> beliefs_;
+  std::vector<NodeEstimate> table_;
   int shift_ = 0;
 
   // May hold a node several times, and under ranks that are out of date.

@@ -18,7 +18,7 @@ bool GraphSource::start(const CoreQuery& query, size_t memory_bytes) {
   cold_pass_time_ = 0;
   const BeamSearch::Settings settings{.graphs = scope_.graphs(),
                                       .width = static_cast<size_t>(query.beam_width),
-                                      .caution = collector_.caution(),
+                                      .rounding_margin = collector_.deviations(),
                                       .memory_bytes = memory_bytes,
                                       .held_out = query.held_out,
                                       .watches = effort_.is_automatic()};
@@ -37,17 +37,14 @@ void GraphSource::scout(BeamSearch::Settings settings) {
     index_.pages().yield();
     settings.graphs = {&root, 1};
     scout_->start(settings);
-    std::array<Ranked, kUsualRowCount> nearest;
-    nearest.fill(Ranked(kInfinity, kNoId));
+    TopK<Ranked> nearest(kUsualRowCount);
+    const auto bound = [&] { return nearest.is_full() ? nearest.bound().value() : kInfinity; };
     const auto visit = [&](Record record, Score score) {
-      const Ranked node(score.value, record.id());
-      if (record.is_live_node() && node < nearest.back()) insert_sorted(nearest, node);
+      if (record.is_live_node()) nearest.offer(Ranked(score.value, record.id()));
     };
-    while (!scout_->frontier().is_out_of_memory() && scout_->step(nearest.back().value(), visit)) {
+    while (!scout_->frontier().is_out_of_memory() && scout_->step(bound(), visit)) {
     }
-    for (const Ranked node : nearest) {
-      if (node.tag() != kNoId) search_.queue(node, node.tag());
-    }
+    for (const Ranked node : nearest.unordered()) search_.queue(node, node.tag());
   }
 }
 

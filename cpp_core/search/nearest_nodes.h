@@ -1,10 +1,10 @@
 // The nearest nodes that a search has found, and the signs in them that it has missed nearer ones.
 #pragma once
 
-#include <array>
 #include <cstdint>
-#include <span>
+#include <vector>
 
+#include "base/top_k.h"
 #include "graph/scorer.h"
 #include "search/frontier.h"
 
@@ -16,21 +16,23 @@ class NearestNodes {
   static constexpr float kLeastRemote = 1.5F;
 
   struct Node {
-    float score;
-    Id id;
-    uint32_t arrival;
-    float remoteness;
+    float score = kInfinity;
+    Id id = kNoId;
+    uint32_t arrival = 0;
+    float remoteness = 0;
+
+    bool operator<(const Node& other) const { return score < other.score; }
   };
 
-  void clear() { size_ = arrivals_ = 0; }
+  void clear();
   // The record must be the last one scored.
   void observe(Record node, float score, const Scorer& scorer) {
     ++arrivals_;
-    if (size_ < nodes_.size() || score < nodes_.back().score) add(node, score, scorer);
+    if (score < nodes_.bound().score) add(node, score, scorer);
   }
 
   // The few that remoteness() goes by.
-  std::span<const Node> very_nearest() const;
+  std::vector<Node> very_nearest() const { return very_nearest_.sorted(); }
 
   // How many times farther the point is from these nodes than their own near neighbours are, or 0
   // if that is below kLeastRemote. A remote point lies outside the data, or else the search is
@@ -46,8 +48,8 @@ class NearestNodes {
  private:
   void add(Record node, float score, const Scorer& scorer);
 
-  std::array<Node, 20> nodes_;  // nearest first
-  uint32_t size_ = 0;
+  TopK<Node> nodes_;
+  TopK<Node> very_nearest_;
   uint32_t arrivals_ = 0;
 };
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <functional>
 
+#include "base/top_k.h"
+
 namespace pgdisk {
 namespace {
 
@@ -45,10 +47,8 @@ void RemainingRecords::keep_best(Pass pass, size_t most) {
       if (candidate.rank > cutoff.rank || candidate > cutoff || is_taken(candidate)) continue;
       kept_.push_back(candidate);
       if (kept_.size() < most) continue;
-      const auto last = kept_.begin() + (std::ssize(kept_) - 1) / 2;
-      std::ranges::nth_element(kept_, last);
-      cutoff = *last;
-      kept_.erase(last + 1, kept_.end());
+      keep_top_k(kept_, divide_up(most, 2));
+      cutoff = kept_.back();
       has_all = false;
     }
   });

@@ -1,7 +1,6 @@
 #include "update/linker.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 namespace pgdisk {
@@ -42,7 +41,7 @@ Id Linker::search(Record node, const float* point, size_t beam_width) {
   root_ = index_.find_root(node.key());
   search_.start({.graphs = {&root_, 1},
                  .width = beam_width,
-                 .caution = 0,
+                 .rounding_margin = 0,
                  .memory_bytes = kSearchBytes,
                  .watches = true});
   search_.frontier().set_margin(kMargin);
@@ -262,26 +261,25 @@ bool Linker::is_left_behind(Id id, Id first_young) {
     for (size_t i = 0; i < node.degree(); ++i) count += node.target(i) >= first_young ? 1 : 0;
     return count;
   };
-  std::array<Ranked, 4> nearest;
-  nearest.fill(Ranked(INT64_MAX));
+  constexpr size_t kNeighbors = 4;
+  TopK<Ranked> nearest(kNeighbors);
   size_t own = 0;
   {
     const LockedRecord node = store.read(id);
-    if (!node->is_live_node() || node->degree() < nearest.size()) return false;
+    if (!node->is_live_node() || node->degree() < kNeighbors) return false;
     own = young_edges(node.record);
     for (size_t i = 0; i < node->degree(); ++i) {
-      const Ranked edge(node->length(i), node->target(i));
-      if (edge < nearest.back()) insert_sorted(nearest, edge);
+      nearest.offer(Ranked(node->length(i), node->target(i)));
     }
   }
   if (3 * own >= index_.shape().max_degree) return false;
   size_t around = 0;
-  for (const Ranked edge : nearest) {
+  for (const Ranked edge : nearest.unordered()) {
     store.check_reference(edge.tag(), id);
     around += young_edges(store.read(edge.tag()).record);
   }
   // The neighbours may be hubs, which take few new edges, so half as many each will do.
-  return around >= (own / 2 + 1) * nearest.size();
+  return around >= (own / 2 + 1) * kNeighbors;
 }
 
 }  // namespace pgdisk

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "base/top_k.h"
 #include "graph/delta_prune.h"
 #include "graph/prune.h"
 #include "graph/scorer.h"
@@ -66,7 +67,7 @@ class Linker {
   Index& index_;
   Scorer scorer_;
   BeamSearch search_;
-  Pool pool_;
+  TopK<float> pool_;
   Pruner pruner_;
   DeltaPruner delta_pruner_;
 

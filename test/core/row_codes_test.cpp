@@ -35,7 +35,7 @@ uint64_t work_for(MemoryHost& host, const std::vector<Vector>& queries, const Se
 
 }  // namespace
 
-TEST_CASE("a code's bound is as likely as its caution says", "[codes]") {
+TEST_CASE("a code's bound is as likely as its deviations says", "[codes]") {
   const auto [dims, bits] =
       GENERATE(table<size_t, int>({{16, 8}, {16, 4}, {48, 1}, {128, 2}, {400, 2}, {1040, 1}}));
   const Metric metric = GENERATE(CORE_METRIC_L2, CORE_METRIC_INNER_PRODUCT);
@@ -62,8 +62,8 @@ TEST_CASE("a code's bound is as likely as its caution says", "[codes]") {
 
     double score = metric.score_of(distance(metric.code(), point, query));
     if (metric.scores_by_inner_product()) score /= simd::dot(point.data(), point.data(), dims);
-    const auto is_above = [&](float caution, const Vector& from, double truth) {
-      ranker.aim(shape, space, metric, from.data(), caution);
+    const auto is_above = [&](float deviations, const Vector& from, double truth) {
+      ranker.aim(shape, space, metric, from.data(), deviations);
       return ranker.rank(code.data(), ranker.multiply(centres, code.data())) > truth ? 1 : 0;
     };
     above_one += is_above(1, query, score);
