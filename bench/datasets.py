@@ -1,4 +1,4 @@
-"""Data sets: a table's rows, queries held out of them, and a cache of what is slow to compute."""
+"""Data sets: a table's rows, the queries for them, and a cache of what is slow to compute."""
 
 import hashlib
 import os
@@ -20,7 +20,12 @@ RECIPE_METRICS = {
     "minilm": "cosine",
     "mpnet": "cosine",
     "tokens": "cosine",
+    "glosses": "cosine",
+    "questions": "cosine",
+    "states": "ip",
 }
+# These recipes give queries, which are unlike the rows that another one gives.
+ROWS_FOR_QUERIES = {"questions": "glosses", "states": "tokens"}
 QUERY_COUNT = 2000
 
 
@@ -31,6 +36,7 @@ class Dataset:
     queries: Array
     metric: str
     type: str = "vector"
+    sample: Array | None = None  # further queries, for an index to learn from
 
     @property
     def dimensions(self) -> int:
@@ -76,6 +82,24 @@ def hold_out(name: str, vectors: Array, metric: str, rows: int | None = None) ->
     return Dataset(name, vectors[kept], vectors[order[:QUERY_COUNT]], metric)
 
 
+def made_by_recipe(name: str) -> Path:
+    path = CACHE / "data" / f"{name}.npy"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        subprocess.run(["scripts/run-recipe", name, path], check=True)
+    return path
+
+
+def with_own_queries(label: str, name: str, metric: str, rows: int | None) -> Dataset:
+    vectors, _ = read_vectors(made_by_recipe(ROWS_FOR_QUERIES[name]))
+    queries, _ = read_vectors(made_by_recipe(name))
+    rng = np.random.default_rng(0)
+    kept = np.sort(rng.permutation(len(vectors))[:rows])
+    # Queries that follow one another may come from one text, so they are parted before they mix.
+    searched, sample = map(rng.permutation, np.split(queries, [QUERY_COUNT]))
+    return Dataset(label, vectors[kept], searched, metric, sample=sample)
+
+
 def open_dataset(source: str, rows: int | None) -> Dataset:
     """The source is a recipe's name or a file, either of which may end in `:metric`."""
     name, _, metric = source.rpartition(":")
@@ -83,9 +107,9 @@ def open_dataset(source: str, rows: int | None) -> Dataset:
         name, metric = source, ""
     path = Path(name)
     if name in RECIPE_METRICS:
-        path, metric = CACHE / "data" / f"{name}.npy", metric or RECIPE_METRICS[name]
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            subprocess.run(["scripts/run-recipe", name, path], check=True)
+        metric = metric or RECIPE_METRICS[name]
+        if name in ROWS_FOR_QUERIES:
+            return with_own_queries(source, name, metric, rows)
+        path = made_by_recipe(name)
     vectors, own_metric = read_vectors(path)
     return hold_out(Path(source).name, vectors, metric or own_metric, rows)

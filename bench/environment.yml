@@ -4,7 +4,11 @@ channels:
   - conda-forge
 dependencies:
   - python=3.12
+  - huggingface_hub
   - numpy
+  - onnxruntime
   - py-opencv
   - pytorch-cpu
+  - safetensors
   - sentence-transformers
+  - tokenizers <1

@@ -1,6 +1,6 @@
 """Make a benchmark's data set from public material: recipes.py NAME OUT.npy
 
-Photos and dictionaries come from Debian's packages, so this needs apt-get and dpkg-deb (not root).
+Photos and texts come from Debian's packages, so this needs apt-get and dpkg-deb (not root).
 """
 
 import argparse
@@ -8,7 +8,7 @@ import gzip
 import re
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,17 @@ WALLPAPERS = (
 )
 LONGEST_PHOTO_SIDE = 2600
 LONGEST_TEXT_WORDS = 14
+
+# The first 2,000 are searched for, and the others are a sample to learn from.
+QUERIES_OF_OWN = 12_000
+QUESTION_FORMS = {
+    "noun": ("what is {}?", "what does {} mean?", "tell me about {}", "where can I find {}?"),
+    "verb": ("how do you {}?", "what does it mean to {}?", "why would someone {}?"),
+    "adj": ("what makes something {}?", "who is {}?", "is there another word for {}?"),
+}
+GPT2 = "openai-community/gpt2"
+GPT2_LAYERS = GPT2_HEADS = 12
+TOKENS_PER_TEXT = 21
 
 
 def unpack(folder: Path, *packages: str) -> None:
@@ -71,10 +82,18 @@ def sift(folder: Path) -> Rows:
     return np.asarray(rows[distinct[sample_in_order(len(distinct), 1_002_000)]])
 
 
-def wordnet_texts(folder: Path) -> Iterator[str]:
+def wordnet_entries(folder: Path) -> Iterator[tuple[str, str, list[str]]]:
+    """A part of speech, a word, and its definition followed by examples."""
     for part in ("noun", "verb", "adj", "adv"):
         for line in (folder / f"usr/share/wordnet/data.{part}").read_text().splitlines():
-            yield from line.partition(" | ")[2].replace('"', "").split(";")
+            head, has_gloss, gloss = line.partition(" | ")
+            if has_gloss:
+                word = head.split()[4].partition("(")[0].replace("_", " ")
+                yield part, word, gloss.replace('"', "").split(";")
+
+
+def wordnet_texts(folder: Path) -> Iterator[str]:
+    return (text for _, _, texts in wordnet_entries(folder) for text in texts)
 
 
 def gcide_texts(folder: Path) -> Iterator[str]:
@@ -82,12 +101,16 @@ def gcide_texts(folder: Path) -> Iterator[str]:
     yield from re.findall(r"^   \d+\. ([A-Z][^.\[\]{}\\]+)\.", book.decode("latin-1"), re.MULTILINE)
 
 
+def distinct_beginnings(texts: Iterable[str]) -> list[str]:
+    entries = (text.split() for text in texts)
+    return list(dict.fromkeys(" ".join(w[:LONGEST_TEXT_WORDS]) for w in entries if len(w) >= 3))
+
+
 def embed_dictionaries(folder: Path, model: str, count: int) -> Rows:
     from sentence_transformers import SentenceTransformer
 
     unpack(folder, "wordnet-base", "dict-gcide")
-    entries = (text.split() for text in (*wordnet_texts(folder), *gcide_texts(folder)))
-    texts = list(dict.fromkeys(" ".join(w[:LONGEST_TEXT_WORDS]) for w in entries if len(w) >= 3))
+    texts = distinct_beginnings((*wordnet_texts(folder), *gcide_texts(folder)))
     chosen = [texts[i] for i in sample_in_order(len(texts), count)]
     encoder = SentenceTransformer(f"sentence-transformers/{model}", device="cpu")
     return np.asarray(encoder.encode(chosen, batch_size=128, show_progress_bar=True))
@@ -99,11 +122,97 @@ def fashion(folder: Path) -> Rows:
     return np.frombuffer(images, np.uint8, offset=16).reshape(-1, 28 * 28)
 
 
-def tokens(_: Path) -> Rows:
-    from transformers import AutoModel
+def model_file(model: str, name: str) -> str:
+    from huggingface_hub import hf_hub_download
 
-    table = AutoModel.from_pretrained("openai-community/gpt2").get_input_embeddings()
-    return np.asarray(table.weight.detach().numpy())
+    return str(hf_hub_download(model, name))
+
+
+def token_ids(model: str, texts: list[str]) -> list[list[int]]:
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(model_file(model, "tokenizer.json"))
+    tokenizer.no_padding()
+    return [encoding.ids for encoding in tokenizer.encode_batch(texts)]
+
+
+def embed_with_minilm(texts: list[str]) -> Rows:
+    """Texts of one length go together, so none is padded."""
+    import onnxruntime
+
+    model = "Xenova/all-MiniLM-L6-v2"
+    onnxruntime.disable_telemetry_events()
+    session = onnxruntime.InferenceSession(model_file(model, "onnx/model.onnx"))
+    ids = token_ids(model, texts)
+    lengths = np.array([len(each) for each in ids])
+    rows = np.zeros((len(ids), 384), np.float32)
+    for length in np.unique(lengths):
+        alike = np.flatnonzero(lengths == length)
+        for batch in np.array_split(alike, len(alike) // 64 + 1):
+            x = np.array([ids[i] for i in batch])
+            inputs = {"input_ids": x, "attention_mask": np.ones_like(x), "token_type_ids": 0 * x}
+            rows[batch] = session.run(None, inputs)[0].mean(axis=1)
+    return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True))
+
+
+def gloss_texts(folder: Path) -> list[str]:
+    unpack(folder, "wordnet-base")
+    return distinct_beginnings(texts[0] for _, _, texts in wordnet_entries(folder))[:66_000]
+
+
+def questions(folder: Path) -> Rows:
+    """Each is about another word, which need not have its gloss among the rows."""
+    unpack(folder, "wordnet-base")
+    parts = {word: part for part, word, _ in wordnet_entries(folder) if part in QUESTION_FORMS}
+    rng = np.random.default_rng(1)
+    words = rng.choice(list(parts), QUERIES_OF_OWN, replace=False)
+    return embed_with_minilm([rng.choice(QUESTION_FORMS[parts[w]]).format(w) for w in words])
+
+
+def gpt2_weights() -> dict[str, Rows]:
+    from safetensors.numpy import load_file
+
+    return dict(load_file(model_file(GPT2, "model.safetensors")))
+
+
+def run_gpt2(weights: dict[str, Rows], ids: Rows) -> Rows:
+    """The last hidden state at each position of each text."""
+
+    def normalized(x: Rows, name: str) -> Rows:
+        x = (x - x.mean(axis=1, keepdims=True)) / np.sqrt(x.var(axis=1, keepdims=True) + 1e-5)
+        return np.asarray(x * weights[f"{name}.weight"] + weights[f"{name}.bias"])
+
+    def linear(x: Rows, name: str) -> Rows:
+        return np.asarray(x @ weights[f"{name}.weight"] + weights[f"{name}.bias"])
+
+    texts, length = ids.shape
+    future = np.triu(np.full((length, length), -np.inf, np.float32), 1)
+    state = (weights["wte.weight"][ids] + weights["wpe.weight"][:length]).reshape(ids.size, -1)
+    for layer in (f"h.{i}" for i in range(GPT2_LAYERS)):
+        heads = linear(normalized(state, f"{layer}.ln_1"), f"{layer}.attn.c_attn")
+        query, key, value = heads.reshape(texts, length, 3, GPT2_HEADS, -1).transpose(2, 0, 3, 1, 4)
+        scores = query @ key.swapaxes(2, 3) / key.shape[3] ** 0.5 + future
+        shares = np.exp(scores - scores.max(axis=3, keepdims=True))
+        mixed = shares / shares.sum(axis=3, keepdims=True) @ value
+        state += linear(mixed.swapaxes(1, 2).reshape(state.shape), f"{layer}.attn.c_proj")
+        x = linear(normalized(state, f"{layer}.ln_2"), f"{layer}.mlp.c_fc")
+        x *= (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x * x * x))) / 2
+        state += linear(x, f"{layer}.mlp.c_proj")
+    return normalized(state, "ln_f").reshape(texts, length, -1)
+
+
+def states(folder: Path) -> Rows:
+    """The best tokens for one are those likeliest to come next. First positions are all alike."""
+    unpack(folder, "fortunes")
+    files = sorted(p for p in folder.glob("usr/share/games/fortunes/*") if not p.suffix)
+    sayings = (text for file in files for text in file.read_text().split("\n%\n"))
+    texts = token_ids(GPT2, list(dict.fromkeys(" ".join(text.split()) for text in sayings)))
+    beginnings = np.array([ids[:TOKENS_PER_TEXT] for ids in texts if len(ids) >= TOKENS_PER_TEXT])
+    count = QUERIES_OF_OWN // (TOKENS_PER_TEXT - 1)
+    chosen = np.random.default_rng(1).choice(beginnings, count, replace=False)
+    weights = gpt2_weights()
+    batches = [run_gpt2(weights, batch)[:, 1:] for batch in np.array_split(chosen, count // 20)]
+    return np.concatenate(batches).reshape(QUERIES_OF_OWN, -1)
 
 
 RECIPES: dict[str, Callable[[Path], Rows]] = {
@@ -111,7 +220,10 @@ RECIPES: dict[str, Callable[[Path], Rows]] = {
     "minilm": lambda folder: embed_dictionaries(folder, "all-MiniLM-L6-v2", 202_000),
     "mpnet": lambda folder: embed_dictionaries(folder, "all-mpnet-base-v2", 52_000),
     "fashion": fashion,
-    "tokens": tokens,
+    "tokens": lambda _: gpt2_weights()["wte.weight"],
+    "glosses": lambda folder: embed_with_minilm(gloss_texts(folder)),
+    "questions": questions,
+    "states": states,
 }
 
 
