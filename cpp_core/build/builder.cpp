@@ -30,7 +30,7 @@ void return_freed_memory() {
 // They follow the fixed records, key after key: its chain, and then any hub of its longest vectors.
 size_t hubs_of_key(const Shape& shape, const GraphExtent& graph) {
   if (!shape.has_keys() || graph.node_count < kLeastNodesForHubs) return 0;
-  return hub_count(shape, graph.node_count) + (shape.metric.favors_long_vectors() ? 1 : 0);
+  return HubLayout(shape, graph.node_count).hubs() + (shape.metric.favors_long_vectors() ? 1 : 0);
 }
 
 }  // namespace
@@ -56,7 +56,7 @@ void Builder::finish() {
   GraphExtent fixed{};
   if (!shape.has_keys()) SpoolReader<GraphExtent>(clusters.graphs).next(fixed);
   const HubIds fixed_hubs{kRootHub, kFixedRecords};
-  const size_t hubs = hub_count(shape, fixed.node_count);
+  const size_t hubs = HubLayout(shape, fixed.node_count).hubs();
   uint64_t first_node = kFixedRecords + hubs - 1;
   SpoolReader<GraphExtent>(clusters.graphs).for_each([&](const GraphExtent& graph) {
     first_node += hubs_of_key(shape, graph);
@@ -156,7 +156,7 @@ void Builder::write_hubs_of_keys(const Clusters& clusters, Numbering numbering,
   Id first = kFixedRecords;
   SpoolReader<GraphExtent>(clusters.graphs).for_each([&](const GraphExtent& graph) {
     if (hubs_of_key(shape, graph) == 0) return;
-    for (size_t hub = 0; hub < hub_count(shape, graph.node_count); ++hub) {
+    for (size_t hub = 0; hub < HubLayout(shape, graph.node_count).hubs(); ++hub) {
       write_hub(hub, graph, {first, first + 1}, clusters, numbering, writer);
     }
     first += hubs_of_key(shape, graph);
@@ -169,13 +169,13 @@ void Builder::write_hubs_of_keys(const Clusters& clusters, Numbering numbering,
 void Builder::write_hub(size_t hub, const GraphExtent& graph, HubIds ids, const Clusters& clusters,
                         Numbering numbering, PageWriter& writer) {
   const Shape& shape = build_.shape();
-  const size_t total = entry_point_count(shape, graph.node_count);
-  const size_t first = hub * shape.max_degree;
+  const HubLayout layout(shape, graph.node_count);
+  const std::vector<uint64_t> chosen = layout.choose(hub, graph.node_count);
   Points points(shape);
-  points.resize(std::min<size_t>(shape.max_degree, total - first));
+  points.resize(chosen.size());
   std::vector<Record> entries;
   for (size_t i = 0; i < points.size(); ++i) {
-    const uint64_t node = graph.first_node + (2 * (first + i) + 1) * graph.node_count / (2 * total);
+    const uint64_t node = graph.first_node + chosen[i];
     points.load(clusters.points, node, 1, i);
     points.edit(i).header().id = numbering.first_node + node;
     entries.push_back(points[i]);
@@ -184,11 +184,10 @@ void Builder::write_hub(size_t hub, const GraphExtent& graph, HubIds ids, const 
   RecordBuffer buffer(shape);
   const MutableRecord record = buffer.reset(Kind::kHub);
   fill_hub(build_.codec, entries, record);
-  const size_t hubs = hub_count(shape, graph.node_count);
   record.set_key(graph.key);
   record.header().id = ids[hub];
-  if (hub == 0) record.header().successor = hubs;
-  if (hub + 1 < hubs) record.header().next = ids[hub + 1];
+  if (hub == 0) record.set_hubs_in_use(layout.hubs());
+  if (hub + 1 < layout.hubs()) record.header().next = ids[hub + 1];
   writer.add(record);
 }
 

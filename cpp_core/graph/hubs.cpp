@@ -72,22 +72,29 @@ void write_hub(Index& index, Id hub, std::span<const Record> entries) {
 
 void set_hubs_in_use(RecordStore& store, Id root_hub, size_t count) {
   store.edit(root_hub, [&](MutableRecord root) {
-    return std::exchange(root.header().successor, count) != count;
+    if (root.hubs_in_use() == count) return false;
+    root.set_hubs_in_use(count);
+    return true;
   });
 }
 
 }  // namespace
 
-size_t hub_count(const Shape& shape, uint64_t nodes) {
+HubLayout::HubLayout(const Shape& shape, uint64_t nodes) : per_hub_(shape.max_degree) {
   // A few hubs cost next to nothing, and leave no small cluster without an entry point.
   constexpr uint64_t kCheapCount = 256;
   const auto root = static_cast<uint64_t>(std::sqrt(static_cast<double>(nodes)));
   const size_t wanted = std::max(root, std::min(nodes / 8, kCheapCount));
-  return std::clamp<size_t>(divide_up(wanted, shape.max_degree), 1, kMaxHubs);
+  hubs_ = std::clamp<size_t>(divide_up(wanted, per_hub_), 1, kMaxHubs);
+  entry_points_ = std::min<uint64_t>(nodes, hubs_ * per_hub_);
 }
 
-size_t entry_point_count(const Shape& shape, uint64_t nodes) {
-  return std::min<uint64_t>(nodes, hub_count(shape, nodes) * shape.max_degree);
+std::vector<uint64_t> HubLayout::choose(size_t hub, uint64_t candidates) const {
+  std::vector<uint64_t> positions;
+  for (size_t i = hub * per_hub_; i < std::min((hub + 1) * per_hub_, entry_points_); ++i) {
+    positions.push_back((2 * i + 1) * candidates / (2 * entry_points_));
+  }
+  return positions;
 }
 
 void fill_hub(const Codec& codec, std::span<const Record> entries, MutableRecord hub) {
@@ -111,7 +118,7 @@ void for_each_hub(RecordStore& store, const GraphRoot& root, FunctionRef<void(Re
   size_t in_use = 1;
   for (Id id = root[Part::kHub], seen = 0; id != kNoId && seen < in_use; ++seen) {
     const LockedRecord hub = store.read(id);
-    if (seen == 0) in_use = hub->header().successor;
+    if (seen == 0) in_use = hub->hubs_in_use();
     const bool is_stale =
         hub->kind() != Kind::kHub || hub->key() != root.key() || in_use > kMaxHubs;
     if (is_stale && store.shape().has_keys()) return;
@@ -125,7 +132,7 @@ void for_each_hub(RecordStore& store, const GraphRoot& root, FunctionRef<void(Re
 }
 
 uint32_t nodes_per_entry_point(const Shape& shape, uint32_t nodes) {
-  return nodes == 0 ? 1 : nodes / entry_point_count(shape, nodes);
+  return nodes == 0 ? 1 : nodes / HubLayout(shape, nodes).entry_points();
 }
 
 // Reservoir sampling. The hub's other entries are read, since its vector must stay their mean.
@@ -140,7 +147,7 @@ void add_entry_point(Index& index, const GraphRoot& root, Record node, uint64_t 
   });
   if (hubs.empty()) store.fail(root[Part::kHub], "counts no hubs");
 
-  if (is_last_full && hubs.size() < hub_count(index.shape(), root[Part::kNodes])) {
+  if (is_last_full && hubs.size() < HubLayout(index.shape(), root[Part::kNodes]).hubs()) {
     write_hub(index, hub_after(store, hubs.back()), {&node, 1});
     return set_hubs_in_use(store, hubs.front(), hubs.size() + 1);
   }
@@ -164,26 +171,23 @@ void EntryPointSample::consider(Id live_node) {
 
 void EntryPointSample::write_hubs(Index& index, Id root_hub) const {
   RecordStore& store = index.store();
-  const size_t max_degree = index.shape().max_degree;
-  std::vector<Id> ids(entry_point_count(index.shape(), nodes_));
-  for (size_t i = 0; i < ids.size(); ++i) ids[i] = kept_[i * kept_.size() / ids.size()];
-
+  const HubLayout layout(index.shape(), nodes_);
   Id hub = root_hub;
-  for (size_t first = 0; first < ids.size(); first += max_degree) {
+  for (size_t number = 0; number < layout.hubs(); ++number) {
     store.pages().yield();
-    if (first > 0) hub = hub_after(store, hub);
-    const Entries entries(store,
-                          std::span(ids).subspan(first, std::min(max_degree, ids.size() - first)));
-    write_hub(index, hub, entries.records);
+    if (number > 0) hub = hub_after(store, hub);
+    std::vector<Id> ids;
+    for (const uint64_t at : layout.choose(number, kept_.size())) ids.push_back(kept_[at]);
+    write_hub(index, hub, Entries(store, ids).records);
   }
-  set_hubs_in_use(store, root_hub, divide_up(ids.size(), max_degree));
+  set_hubs_in_use(store, root_hub, layout.hubs());
 }
 
 void drop_dead_entry_points(RecordStore& store) {
   if (!Entries(store, targets_of(store, kRootHub)).records.empty()) return;
   store.edit(kRootHub, [](MutableRecord root) {
     root.header().degree = 0;
-    root.header().successor = 1;
+    root.set_hubs_in_use(1);
     return true;
   });
 }

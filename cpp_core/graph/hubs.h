@@ -19,8 +19,21 @@ inline constexpr size_t kMaxHubs = 128;
 // A smaller key has none, since one more record would be a large share of its size.
 inline constexpr size_t kLeastNodesForHubs = 32;
 
-size_t hub_count(const Shape& shape, uint64_t nodes);
-size_t entry_point_count(const Shape& shape, uint64_t nodes);
+// How many entry points a graph of some size has, and which hub holds each.
+class HubLayout {
+ public:
+  HubLayout(const Shape& shape, uint64_t nodes);
+
+  size_t hubs() const { return hubs_; }
+  size_t entry_points() const { return entry_points_; }
+  // The positions of one hub's entry points, when all are spread evenly over so many candidates.
+  std::vector<uint64_t> choose(size_t hub, uint64_t candidates) const;
+
+ private:
+  size_t per_hub_;
+  size_t hubs_;
+  size_t entry_points_;
+};
 
 // Gives a hub the mean of `entries` as its vector, and an edge to each.
 void fill_hub(const Codec& codec, std::span<const Record> entries, MutableRecord hub);

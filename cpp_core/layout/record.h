@@ -54,7 +54,7 @@ struct RecordHeader {
   uint16_t degree;
   Id id;
   // Of a node: the next node on the ring that joins them all. It always has an edge there, which
-  // is why every node stays reachable. Of the root hub: the number of hubs in use.
+  // is why every node stays reachable. A root hub keeps hubs_in_use() here.
   Id successor;
   Id next;  // the next list of this node or list, or the next hub
   float scale;
@@ -74,6 +74,8 @@ class Record {
   Kind kind() const { return header().kind; }
   Id id() const { return header().id; }
   size_t degree() const { return header().degree; }
+  // Of a root hub: how many of its chain hold entry points, itself included.
+  size_t hubs_in_use() const { return header().successor; }
 
   CoreKey key() const {
     return shape_->has_keys()
@@ -173,6 +175,7 @@ class MutableRecord : public Record {
   void initialize(Kind kind, Id id = kNoId) const {
     header() = {kind, 1, 0, id, kNoId, kNoId, 0, 0, 0, 0};
   }
+  void set_hubs_in_use(size_t count) const { header().successor = count; }
   void release() const { store_unaligned<uint64_t>(0, mutable_bytes()); }
 
   void set_key(CoreKey key) const {

@@ -125,7 +125,7 @@ void Inserter::start_ring() {
     image.header().id = image.header().successor = id;
     const Record entry = image;
     fill_hub(index_.codec(), {&entry, 1}, root);
-    root.header().successor = 1;
+    root.set_hubs_in_use(1);
     return true;
   });
 }

@@ -13,7 +13,7 @@ Id ensure_hub(Index& index, const GraphRoot& root, Part part) {
   RecordBuffer buffer(index.shape());
   const MutableRecord hub = buffer.reset(Kind::kHub);
   hub.set_key(root.key());
-  hub.header().successor = 1;
+  hub.set_hubs_in_use(1);
   const Id id = index.store().create(hub, {}, kNoId, [](MutableRecord, Id) { return true; });
   index.directory()->set(root.key(), part, id);
   return id;
