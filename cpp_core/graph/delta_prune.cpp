@@ -24,7 +24,7 @@ std::optional<size_t> choose_victim(Record node, Need need, DeltaPruner::KnownEd
   std::optional<size_t> victim;
   std::pair<size_t, double> worst;
   for (size_t i = 0; i < node.degree(); ++i) {
-    if (node.target(i) == node.header().successor) continue;
+    if (node.is_edge_pinned(i)) continue;
     const size_t edges = std::max<size_t>(known_edges(node.target(i)), 1);
     const double square = double{node.length(i)} * node.length(i);
     const std::pair rank(std::min(edges, kEnoughEdges),

@@ -34,7 +34,7 @@ class DeltaPruner {
 
   DeltaPruner(const Shape& shape, float alpha) : alpha_(alpha), cosines_(shape.max_degree) {}
 
-  // Never evicts the edge to the node's successor, nor, short of absolute need, one of the last
+  // Never evicts a pinned edge, nor, short of absolute need, one of the last
   // that are known to lead to their target.
   Outcome offer(const Codec& codec, MutableRecord node, const NewEdge& edge, Need need,
                 KnownEdges known_edges);

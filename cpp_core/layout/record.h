@@ -51,7 +51,8 @@ inline ListHead list_for(Placement placement) {
 struct RecordHeader {
   Kind kind;
   uint8_t centre;  // its number; always 1 in format 1
-  uint16_t degree;
+  uint16_t degree : 11;
+  uint16_t learned_degree : 5;  // always 0 in format 1
   Id id;
   // Of a node: the next node on the ring that joins them all. It always has an edge there, which
   // is why every node stays reachable. A root hub keeps hubs_in_use() here.
@@ -147,6 +148,14 @@ class Record {
     return excess >= 0 ? 1 + excess : 1 / (1 - excess);
   }
 
+  // A node's first edges may be learned: they lead to rows that queries find together with it,
+  // however far away those lie.
+  size_t learned_degree() const { return header().learned_degree; }
+  // Whether no other edge may take this one's place, for as long as its target lives.
+  bool is_edge_pinned(size_t i) const {
+    return i < learned_degree() || target(i) == header().successor;
+  }
+
   // degree() if there is none.
   size_t find_edge(Id to) const {
     size_t i = 0;
@@ -173,7 +182,7 @@ class MutableRecord : public Record {
 
   // Writes the header alone, so the bytes after it must be zero.
   void initialize(Kind kind, Id id = kNoId) const {
-    header() = {kind, 1, 0, id, kNoId, kNoId, 0, 0, 0, 0};
+    header() = {kind, 1, 0, 0, id, kNoId, kNoId, 0, 0, 0, 0};
   }
   void set_hubs_in_use(size_t count) const { header().successor = count; }
   void release() const { store_unaligned<uint64_t>(0, mutable_bytes()); }
@@ -204,7 +213,7 @@ class MutableRecord : public Record {
 
   // Sets edge i, or appends one if i is degree(). Returns where its code goes.
   uint8_t* set_edge(size_t i, Id to, float length, float target_squared_norm) const {
-    auto* at = const_cast<uint8_t*>(edge(i));
+    uint8_t* at = mutable_edge(i);
     store_unaligned(to, at);
     store_unaligned(to_bfloat(length), at + 4);
     if (shape().metric.needs_norm_ratios()) {
@@ -216,10 +225,22 @@ class MutableRecord : public Record {
     return at + shape().code_offset();
   }
 
-  // The last edge takes its place.
+  // Only later edges move.
   void remove_edge(size_t i) const {
+    if (i < learned_degree()) i = mark_unlearned(i);
     const size_t last = --header().degree;
-    std::memmove(const_cast<uint8_t*>(edge(i)), edge(last), shape().edge_bytes());
+    std::memmove(mutable_edge(i), edge(last), shape().edge_bytes());
+  }
+
+  // These move the edge across the end of the learned ones, and return its new position.
+  size_t mark_learned(size_t i) const { return swap_edges(i, header().learned_degree++); }
+  size_t mark_unlearned(size_t i) const { return swap_edges(i, --header().learned_degree); }
+
+ private:
+  uint8_t* mutable_edge(size_t i) const { return const_cast<uint8_t*>(edge(i)); }
+  size_t swap_edges(size_t from, size_t to) const {
+    if (from != to) std::swap_ranges(mutable_edge(from), mutable_edge(from + 1), mutable_edge(to));
+    return to;
   }
 };
 

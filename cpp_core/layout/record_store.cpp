@@ -56,7 +56,7 @@ Record RecordStore::checked(const uint8_t* page, Slot slot, Id id) {
     fault = "is of an unknown kind";
   } else if (header.id != id) {
     fault = "has the wrong id";
-  } else if (header.degree > shape_.max_degree) {
+  } else if (header.degree > shape_.max_degree || header.learned_degree > header.degree) {
     fault = "has too many edges";
   } else if (!std::isfinite(header.scale + header.centre_weight + header.error +
                             header.squared_norm)) {
