@@ -194,22 +194,22 @@ make_query(const DiskannRecallSubject *subject, Expr *value, List *conditions, E
 /* While a query is planned: its table, and the one index that the planner may see, if any. */
 static Oid planned_table = InvalidOid;
 static Oid offered_index = InvalidOid;
-static get_relation_info_hook_type next_relation_info_hook;
+static CompatRelationHook next_relation_info_hook;
 
 static void
-hide_other_indexes(PlannerInfo *root, Oid relation_oid, bool inherited, RelOptInfo *relation)
+hide_other_indexes(COMPAT_RELATION_HOOK_PARAMETERS)
 {
 	ListCell *cell;
 
 	if (next_relation_info_hook)
-		next_relation_info_hook(root, relation_oid, inherited, relation);
-	if (relation_oid != planned_table)
+		next_relation_info_hook(COMPAT_RELATION_HOOK_ARGUMENTS);
+	if (root->simple_rte_array[rel->relid]->relid != planned_table)
 		return;
 
-	foreach(cell, relation->indexlist)
+	foreach(cell, rel->indexlist)
 	{
 		if (lfirst_node(IndexOptInfo, cell)->indexoid != offered_index)
-			relation->indexlist = foreach_delete_current(relation->indexlist, cell);
+			rel->indexlist = foreach_delete_current(rel->indexlist, cell);
 	}
 }
 
@@ -221,8 +221,8 @@ install_hook_once(void)
 
 	if (installed)
 		return;
-	next_relation_info_hook = get_relation_info_hook;
-	get_relation_info_hook = hide_other_indexes;
+	next_relation_info_hook = compat_relation_hook;
+	compat_relation_hook = hide_other_indexes;
 	installed = true;
 }
 
@@ -249,7 +249,7 @@ plan_query(const DiskannRecallSubject *subject, Query *query, bool through_index
 	offered_index = wanted_index;
 	PG_TRY();
 	{
-		plan = pg_plan_query(query, QUERY_TEXT, CURSOR_OPT_PARALLEL_OK, NULL);
+		plan = compat_plan_query(query, QUERY_TEXT, CURSOR_OPT_PARALLEL_OK);
 	}
 	PG_FINALLY();
 	{

@@ -9,6 +9,7 @@
 
 #include "index_am/exact_distance.h"
 #include "index_am/keys.h"
+#include "server/compat.h"
 #include "server/row.h"
 
 struct DiskannMeasurer
@@ -37,7 +38,7 @@ diskann_measurer_create(IndexScanDesc scan, PlanState *guard)
 	if (measurer->attribute == InvalidAttrNumber)
 		measurer->expression =
 			ExecPrepareExpr(llast(RelationGetIndexExpressions(index)), measurer->executor);
-	measurer->fetch = table_index_fetch_begin(scan->heapRelation);
+	measurer->fetch = compat_index_fetch_begin(scan->heapRelation);
 	measurer->slot = table_slot_create(scan->heapRelation, NULL);
 	GetPerTupleExprContext(measurer->executor)->ecxt_scantuple = measurer->slot;
 	return measurer;

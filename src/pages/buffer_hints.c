@@ -108,11 +108,11 @@ Buffer
 diskann_pin_hinted(Relation index, BlockNumber block)
 {
 	Buffer buffer = *hint_for(index, block);
-	uint32 state;
+	uint64 state;
 
 	if (!buffer_holds(buffer, index, block))
 		return InvalidBuffer;
-	state = pg_atomic_read_u32(&GetBufferDescriptor(buffer - 1)->state);
+	state = compat_buffer_state(GetBufferDescriptor(buffer - 1));
 	if (BUF_STATE_GET_USAGECOUNT(state) < MIN_USAGE_COUNT ||
 		!ReadRecentBuffer(index->rd_locator, MAIN_FORKNUM, block, buffer))
 		return InvalidBuffer;

@@ -4,7 +4,8 @@
  * GenericXLogFinish would copy each page twice and compare all of it, byte by byte, to find a
  * change of some thirty bytes. That is a sixth of an insert's time. The core says where it
  * writes, so the records are put together here, in the form that generic_redo reads: for each page,
- * a series of fragments, each a 16-bit offset, a 16-bit length and that many bytes.
+ * a series of fragments, each a 16-bit offset, a 16-bit length and that many bytes. On a server
+ * for which that form has not been checked, GenericXLogFinish does the work.
  */
 #include "postgres.h"
 
@@ -18,27 +19,10 @@
 #include "pages/page_write.h"
 #include "server/compat.h"
 
-StaticAssertDecl(GENERIC_WAL_IS_CHECKED, "check this file against the server's generic_xlog.c");
 StaticAssertDecl(MAX_GENERIC_XLOG_PAGES >= CORE_MAX_CHANGED_PAGES, "a change must be one record");
-
-typedef struct FragmentHeader
-{
-	uint16 offset;
-	uint16 length;
-} FragmentHeader;
 
 /* Bytes are compared this many at a time. A run of equal ones this long ends a fragment. */
 #define WORD_BYTES ((int) sizeof(uint64))
-
-typedef struct PageChange
-{
-	Buffer buffer;
-	const CoreWrite *writes;
-	int write_count;
-	bool was_new;
-	char *fragments;
-	int fragment_bytes;
-} PageChange;
 
 void
 diskann_format_page(Page page, const uint8 *bytes)
@@ -53,6 +37,35 @@ diskann_format_page(Page page, const uint8 *bytes)
 		end -= WORD_BYTES;
 	((PageHeader) page)->pd_lower = end;
 }
+
+static void
+check_page_header(Relation index, Buffer buffer)
+{
+	PageHeader header = (PageHeader) BufferGetPage(buffer);
+
+	if (!PageIsNew((Page) header) &&
+		(header->pd_upper != BLCKSZ || header->pd_lower < SizeOfPageHeaderData))
+		diskann_report_damage(
+			index, psprintf("block %u has a bad page header", BufferGetBlockNumber(buffer)));
+}
+
+#if GENERIC_WAL_IS_CHECKED
+
+typedef struct FragmentHeader
+{
+	uint16 offset;
+	uint16 length;
+} FragmentHeader;
+
+typedef struct PageChange
+{
+	Buffer buffer;
+	const CoreWrite *writes;
+	int write_count;
+	bool was_new;
+	char *fragments;
+	int fragment_bytes;
+} PageChange;
 
 /* Changes the page, and notes the change for WAL. */
 static void
@@ -144,13 +157,10 @@ prepare_change(Relation index, const CoreWrite *writes, int count)
 {
 	Buffer buffer = writes[0].handle;
 	Page page = BufferGetPage(buffer);
-	PageHeader header = (PageHeader) page;
 	PageChange change = {.buffer = buffer, .writes = writes, .was_new = PageIsNew(page)};
-	Size room = sizeof(FragmentHeader) + sizeof(header->pd_lower);
+	Size room = sizeof(FragmentHeader) + sizeof(LocationIndex);
 
-	if (!change.was_new && (header->pd_upper != BLCKSZ || header->pd_lower < SizeOfPageHeaderData))
-		diskann_report_damage(
-			index, psprintf("block %u has a bad page header", BufferGetBlockNumber(buffer)));
+	check_page_header(index, buffer);
 
 	/* A write is split only where that saves more than a header. */
 	for (; change.write_count < count && writes[change.write_count].handle == buffer;
@@ -183,3 +193,39 @@ diskann_write_pages(Relation index, const CoreWrite *writes, int count)
 	for (int i = 0; i < page_count; i++)
 		pfree(changes[i].fragments);
 }
+
+#else
+
+void
+diskann_write_pages(Relation index, const CoreWrite *writes, int count)
+{
+	GenericXLogState *record = GenericXLogStart(index);
+	Page copy = NULL;
+
+	for (int i = 0; i < count; i++)
+	{
+		const CoreWrite *write = &writes[i];
+		int end = write->offset + write->length;
+
+		if (i == 0 || write->handle != writes[i - 1].handle)
+		{
+			bool is_new = PageIsNew(BufferGetPage(write->handle));
+
+			check_page_header(index, write->handle);
+			copy = GenericXLogRegisterBuffer(record, write->handle,
+											 is_new ? GENERIC_XLOG_FULL_IMAGE : 0);
+			if (is_new)
+				PageInit(copy, BLCKSZ, 0);
+		}
+		memcpy(copy + write->offset, write->bytes, write->length);
+
+		/* The server zeroes whatever lies past pd_lower, and leaves it out of page images. */
+		while (end > write->offset && copy[end - 1] == 0)
+			end--;
+		if (end > write->offset)
+			((PageHeader) copy)->pd_lower = Max(((PageHeader) copy)->pd_lower, MAXALIGN(end));
+	}
+	GenericXLogFinish(record);
+}
+
+#endif

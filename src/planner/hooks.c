@@ -6,7 +6,6 @@
 
 #include "optimizer/geqo.h"
 #include "optimizer/paths.h"
-#include "optimizer/plancat.h"
 #include "optimizer/planner.h"
 
 #include "planner/cost.h"
@@ -15,9 +14,10 @@
 #include "planner/scan_paths.h"
 #include "planner/search_path.h"
 #include "planner/shape.h"
+#include "server/compat.h"
 #include "server/settings.h"
 
-static get_relation_info_hook_type next_get_relation_info;
+static CompatRelationHook next_get_relation_info;
 static set_rel_pathlist_hook_type next_set_rel_pathlist;
 static join_search_hook_type next_join_search;
 static set_join_pathlist_hook_type next_set_join_pathlist;
@@ -49,10 +49,10 @@ possible_search(const PlannerInfo *root)
 
 /* Partitions are opened after the query's pathkeys are made, and before they get their own. */
 static void
-get_relation_info_callback(PlannerInfo *root, Oid oid, bool is_parent, RelOptInfo *rel)
+get_relation_info_callback(COMPAT_RELATION_HOOK_PARAMETERS)
 {
 	if (next_get_relation_info != NULL)
-		next_get_relation_info(root, oid, is_parent, rel);
+		next_get_relation_info(COMPAT_RELATION_HOOK_ARGUMENTS);
 	if (rel->reloptkind == RELOPT_OTHER_MEMBER_REL)
 		recognize_if_indexed(root, rel);
 }
@@ -142,8 +142,8 @@ create_upper_paths_callback(PlannerInfo *root, UpperRelationKind stage, RelOptIn
 void
 diskann_install_planner_hooks(void)
 {
-	next_get_relation_info = get_relation_info_hook;
-	get_relation_info_hook = get_relation_info_callback;
+	next_get_relation_info = compat_relation_hook;
+	compat_relation_hook = get_relation_info_callback;
 	next_set_rel_pathlist = set_rel_pathlist_hook;
 	set_rel_pathlist_hook = set_rel_pathlist_callback;
 	next_join_search = join_search_hook;

@@ -5,9 +5,9 @@
 
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/paths.h"
 
 #include "planner/one_row.h"
+#include "server/compat.h"
 
 static bool
 query_has_one_row(PlannerInfo *root)
@@ -61,7 +61,7 @@ diskann_has_one_row(PlannerInfo *root, RelOptInfo *rel)
 	switch (entry->rtekind)
 	{
 		case RTE_RELATION:
-			return relation_has_unique_index_for(root, rel, NIL, NIL, NIL);
+			return compat_has_unique_row(root, rel);
 		case RTE_SUBQUERY:
 			return rel->subroot != NULL && query_has_one_row(rel->subroot);
 		case RTE_CTE:

@@ -339,7 +339,7 @@ diskann_add_search_join(PlannerInfo *root, DiskannSearch *search, RelOptInfo *jo
 	scan = create_search_scan(
 		root, search, search->index, match_index(search->distance, search->index),
 		diskann_find_key_clauses(root, search->index, outer->relids), outer->relids);
-	initial_cost_nestloop(root, &costs, JOIN_INNER, source, &scan->path, extra);
+	compat_initial_cost_nestloop(root, &costs, source, &scan->path, extra);
 	offer_for_its_order(join, (Path *) create_nestloop_path(
 								  root, join, JOIN_INNER, &costs, extra, source, &scan->path,
 								  extra->restrictlist, search->scan_keys, NULL));
@@ -371,8 +371,8 @@ diskann_ordered_inputs(Path *path)
 			return list_make1(((ProjectionPath *) path)->subpath);
 		case T_ProjectSetPath:
 			return list_make1(((ProjectSetPath *) path)->subpath);
-		case T_UpperUniquePath:
-			return list_make1(((UpperUniquePath *) path)->subpath);
+		case T_CompatUniquePath:
+			return list_make1(((CompatUniquePath *) path)->subpath);
 		default:
 			return NIL;
 	}

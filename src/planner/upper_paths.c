@@ -12,6 +12,7 @@
 
 #include "planner/scan_paths.h"
 #include "planner/upper_paths.h"
+#include "server/compat.h"
 
 typedef struct Steps
 {
@@ -89,8 +90,8 @@ add_distinct(Steps *steps)
 
 	sort_by(steps, list_length(root->sort_pathkeys) > key_count ? root->sort_pathkeys
 																: root->distinct_pathkeys);
-	steps->path = (Path *) create_upper_unique_path(root, steps->rel, steps->path, key_count,
-													steps->path->rows);
+	steps->path = (Path *) compat_create_unique_path(root, steps->rel, steps->path, key_count,
+													 steps->path->rows);
 }
 
 static void

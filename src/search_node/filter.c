@@ -86,12 +86,12 @@ static int
 next_from_index(void *context, CoreRow *rows, int room)
 {
 	DiskannFilter *filter = context;
-	Instrumentation *instrument = filter->state->instrument;
+	PlanState *node = filter->state;
 	MemoryContext caller = enter_executor(filter);
 	int count = 0;
 
-	if (instrument != NULL)
-		InstrStartNode(instrument);
+	if (node->instrument != NULL)
+		InstrStartNode(node->instrument);
 	while (count < room && !filter->has_ended)
 	{
 		ItemPointer tid = index_getnext_tid(filter->index_scan, ForwardScanDirection);
@@ -100,8 +100,8 @@ next_from_index(void *context, CoreRow *rows, int room)
 		if (!filter->has_ended)
 			rows[count++] = diskann_row_from_tid(tid);
 	}
-	if (instrument != NULL)
-		InstrStopNode(instrument, count);
+	if (node->instrument != NULL)
+		InstrStopNode(node->instrument, count);
 	MemoryContextSwitchTo(caller);
 	return count;
 }

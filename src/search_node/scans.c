@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "access/relscan.h"
+#include "executor/tuptable.h"
 #include "miscadmin.h"
 
 #include "index_am/callbacks.h"

@@ -1,5 +1,5 @@
 /*
- * Every difference between PostgreSQL 16, 17 and 18. No other file looks at PG_VERSION_NUM.
+ * Every difference between PostgreSQL 16, 17, 18 and 19. No other file looks at PG_VERSION_NUM.
  */
 #ifndef PGDISK_COMPAT_H
 #define PGDISK_COMPAT_H
@@ -7,6 +7,7 @@
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/relscan.h"
+#include "access/tableam.h"
 #include "access/xloginsert.h"
 #include "commands/explain.h"
 #include "commands/vacuum.h"
@@ -17,10 +18,13 @@
 #include "nodes/tidbitmap.h"
 #include "optimizer/cost.h"
 #include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
+#include "optimizer/plancat.h"
 #include "pgstat.h"
 #include "postmaster/autovacuum.h"
 #include "storage/bufmgr.h"
 #include "storage/smgr.h"
+#include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/rel.h"
 
@@ -40,7 +44,7 @@
 #define HAVE_BULK_WRITE (PG_VERSION_NUM >= 170000)
 #define HAVE_EXPLAIN_NODE_HOOK (PG_VERSION_NUM >= 180000)
 
-/* page_write.c depends on the form of generic WAL records, which no header defines. */
+/* No header defines the form of generic WAL records. page_write.c was checked against these. */
 #define GENERIC_WAL_IS_CHECKED (PG_VERSION_NUM < 190000)
 
 static inline void
@@ -114,12 +118,31 @@ static inline IndexScanDesc
 compat_index_beginscan(Relation table, Relation index, Snapshot snapshot, int key_count,
 					   int order_count)
 {
-#if PG_VERSION_NUM >= 180000
+#if PG_VERSION_NUM >= 190000
+	return index_beginscan(table, index, snapshot, NULL, key_count, order_count, SO_NONE);
+#elif PG_VERSION_NUM >= 180000
 	return index_beginscan(table, index, snapshot, NULL, key_count, order_count);
 #else
 	return index_beginscan(table, index, snapshot, key_count, order_count);
 #endif
 }
+
+static inline IndexFetchTableData *
+compat_index_fetch_begin(Relation table)
+{
+#if PG_VERSION_NUM >= 190000
+	return table_index_fetch_begin(table, SO_NONE);
+#else
+	return table_index_fetch_begin(table);
+#endif
+}
+
+/* Reads the state of a BufferDesc without its lock. */
+#if PG_VERSION_NUM >= 190000
+#define compat_buffer_state(descriptor) pg_atomic_read_u64(&(descriptor)->state)
+#else
+#define compat_buffer_state(descriptor) pg_atomic_read_u32(&(descriptor)->state)
+#endif
 
 /* The palloc'd path of a shared relation's first segment. */
 static inline char *
@@ -198,12 +221,22 @@ compat_writer_finish(CompatPageWriter *writer)
 static inline void
 compat_begin_node_scan(IndexScanState *node)
 {
-	node->iss_ScanDesc = index_beginscan(node->ss.ss_currentRelation, node->iss_RelationDesc,
-										 node->ss.ps.state->es_snapshot,
-#if PG_VERSION_NUM >= 180000
-										 &node->iss_Instrument,
+	Relation table = node->ss.ss_currentRelation;
+	Relation index = node->iss_RelationDesc;
+	Snapshot snapshot = node->ss.ps.state->es_snapshot;
+	int keys = node->iss_NumScanKeys;
+	int orders = node->iss_NumOrderByKeys;
+
+#if PG_VERSION_NUM >= 190000
+	node->iss_ScanDesc =
+		index_beginscan(table, index, snapshot, node->iss_Instrument, keys, orders,
+						ScanRelIsReadOnly(&node->ss) ? SO_HINT_REL_READ_ONLY : SO_NONE);
+#elif PG_VERSION_NUM >= 180000
+	node->iss_ScanDesc =
+		index_beginscan(table, index, snapshot, &node->iss_Instrument, keys, orders);
+#else
+	node->iss_ScanDesc = index_beginscan(table, index, snapshot, keys, orders);
 #endif
-										 node->iss_NumScanKeys, node->iss_NumOrderByKeys);
 	if (node->iss_NumRuntimeKeys == 0 || node->iss_RuntimeKeysReady)
 		index_rescan(node->iss_ScanDesc, node->iss_ScanKeys, node->iss_NumScanKeys,
 					 node->iss_OrderByKeys, node->iss_NumOrderByKeys);
@@ -284,6 +317,62 @@ compat_bitmap_end(CompatBitmapReader *reader)
 	tbm_end_private_iterate(reader->iterator);
 #else
 	tbm_end_iterate(reader->iterator);
+#endif
+}
+
+/* The hook that sees a relation as soon as its indexes are known, as `root` and `rel`. */
+#if PG_VERSION_NUM >= 190000
+#define compat_relation_hook build_simple_rel_hook
+#define COMPAT_RELATION_HOOK_PARAMETERS PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *entry
+#define COMPAT_RELATION_HOOK_ARGUMENTS root, rel, entry
+#else
+#define compat_relation_hook get_relation_info_hook
+#define COMPAT_RELATION_HOOK_PARAMETERS PlannerInfo *root, Oid oid, bool is_parent, RelOptInfo *rel
+#define COMPAT_RELATION_HOOK_ARGUMENTS root, oid, is_parent, rel
+#endif
+typedef void (*CompatRelationHook)(COMPAT_RELATION_HOOK_PARAMETERS);
+
+/* The path that drops repeats from sorted rows. */
+#if PG_VERSION_NUM >= 190000
+typedef UniquePath CompatUniquePath;
+#define T_CompatUniquePath T_UniquePath
+#define compat_create_unique_path create_unique_path
+#else
+typedef UpperUniquePath CompatUniquePath;
+#define T_CompatUniquePath T_UpperUniquePath
+#define compat_create_unique_path create_upper_unique_path
+#endif
+
+static inline PlannedStmt *
+compat_plan_query(Query *query, const char *text, int options)
+{
+#if PG_VERSION_NUM >= 190000
+	return pg_plan_query(query, text, options, NULL, NULL);
+#else
+	return pg_plan_query(query, text, options, NULL);
+#endif
+}
+
+/* Whether the relation's own conditions fix every column of a unique index. */
+static inline bool
+compat_has_unique_row(PlannerInfo *root, RelOptInfo *rel)
+{
+#if PG_VERSION_NUM >= 190000
+	return relation_has_unique_index_for(root, rel, NIL, NULL);
+#else
+	return relation_has_unique_index_for(root, rel, NIL, NIL, NIL);
+#endif
+}
+
+static inline void
+compat_initial_cost_nestloop(PlannerInfo *root, JoinCostWorkspace *costs, Path *outer, Path *inner,
+							 JoinPathExtraData *extra)
+{
+#if PG_VERSION_NUM >= 190000
+	initial_cost_nestloop(root, costs, JOIN_INNER, PGS_NESTLOOP_PLAIN | PGS_CONSIDER_NONPARTIAL,
+						  outer, inner, extra);
+#else
+	initial_cost_nestloop(root, costs, JOIN_INNER, outer, inner, extra);
 #endif
 }
 
