@@ -61,3 +61,21 @@ CREATE OPERATOR CLASS key_ops DEFAULT FOR TYPE pg_catalog.anyelement USING diska
     OPERATOR 4 pg_catalog.= (pg_catalog.numeric, pg_catalog.numeric),
     OPERATOR 4 pg_catalog.= (pg_catalog.oid, pg_catalog.oid),
     OPERATOR 4 pg_catalog.= (pg_catalog.anyenum, pg_catalog.anyenum);
+
+CREATE FUNCTION diskann_health(of_index regclass DEFAULT NULL)
+    RETURNS TABLE (
+        index regclass,
+        format_version int,
+        size_bytes bigint,
+        live_records bigint,
+        dead_rows bigint,
+        unlinked_rows bigint,
+        searches bigint,
+        hops bigint,
+        pages_missed bigint,
+        passes bigint,
+        plan_changes bigint,
+        counted_since timestamptz)
+    AS 'MODULE_PATHNAME' LANGUAGE C PARALLEL RESTRICTED ROWS 10;
+COMMENT ON FUNCTION diskann_health(regclass) IS
+    'size, backlog and running totals of one diskann index or of all, in constant time';

@@ -27,7 +27,11 @@ ALTER INDEX ann SET (alpha = 2.1);
 ALTER INDEX ann SET (pq_param_num_chunks = 8001);
 ALTER INDEX ann SET (pq_param_training_samples = 1000001);
 ALTER INDEX ann SET (product_quantized = 'perhaps');
+
+-- pgvector's names get a hint
 ALTER INDEX ann SET (m = 16);
+CREATE INDEX ON items USING diskann (v vector_l2_ops) WITH (alpha = 1, ef_construction = 64);
+CREATE INDEX ON items USING diskann (v vector_l2_ops) WITH (lists = 100);
 
 -- Upper bounds that cannot fit a page are reduced, and defaults silently so
 CREATE TABLE wide (v vector(16000));

@@ -129,17 +129,16 @@ bool core_consolidate(const CorePages* pages, size_t memory_bytes, CoreVacuumCou
   });
 }
 
-bool core_dimensions(const CorePages* pages, int* dimensions) {
+bool core_summary(const CorePages* pages, CoreSummary* summary) {
   return guarded([&] {
     pgdisk::Pages plain_pages(*pages);
-    *dimensions = pgdisk::Metapage::read(plain_pages).shape.source_dims;
-  });
-}
-
-bool core_has_row_codes(const CorePages* pages, bool* has_codes) {
-  return guarded([&] {
-    pgdisk::Pages plain_pages(*pages);
-    *has_codes = pgdisk::Metapage::read(plain_pages).has_row_table();
+    const pgdisk::Metapage meta = pgdisk::Metapage::read(plain_pages);
+    *summary = {.format_version = static_cast<int>(meta.version),
+                .dimensions = meta.shape.source_dims,
+                .has_row_codes = meta.has_row_table(),
+                .live_records = meta.live_records,
+                .dead_records = meta.dead_records,
+                .unlinked_rows = 0};
   });
 }
 

@@ -93,11 +93,18 @@ bool core_consolidate(const CorePages *pages, size_t memory_bytes, CoreVacuumCou
 
 /* Inspection */
 
-/* An index of format 1 has none. It reads only the metapage. */
-bool core_has_row_codes(const CorePages *pages, bool *has_codes);
+/* What the metapage tells. */
+typedef struct CoreSummary
+{
+	int format_version;
+	int dimensions;
+	bool has_row_codes;    /* an index of format 1 has none */
+	uint64_t live_records; /* an estimate */
+	uint64_t dead_records; /* awaiting consolidation */
+	uint64_t unlinked_rows;
+} CoreSummary;
 
-/* Reads only the metapage. */
-bool core_dimensions(const CorePages *pages, int *dimensions);
+bool core_summary(const CorePages *pages, CoreSummary *summary);
 
 bool core_stats(const CorePages *pages, CoreStats *stats);
 

@@ -6,8 +6,6 @@
  */
 #include "postgres.h"
 
-#include <unistd.h>
-
 #include "access/tableam.h"
 #include "commands/progress.h"
 #include "miscadmin.h"
@@ -22,6 +20,7 @@
 #include "server/compat.h"
 #include "server/row.h"
 #include "server/spill.h"
+#include "server/threads.h"
 
 #define PHASE_SCAN_TABLE (PROGRESS_CREATEIDX_SUBPHASE_INITIALIZE + 1)
 #define PHASE_OF_CORE(phase) (PHASE_SCAN_TABLE + 1 + (phase))
@@ -153,23 +152,11 @@ add_row(Relation index, ItemPointer tid, Datum *values, bool *isnull, bool alive
 	pgstat_progress_update_param(PROGRESS_CREATEIDX_TUPLES_DONE, ++build->rows);
 }
 
-static int
-build_threads(Relation table)
-{
-	int workers = max_parallel_maintenance_workers;
-	int table_workers = RelationGetParallelWorkers(table, -1);
-	long processors = sysconf(_SC_NPROCESSORS_ONLN);
-
-	if (table_workers >= 0)
-		workers = Min(workers, table_workers);
-	return (int) Max(1, Min(1 + workers, processors));
-}
-
 IndexBuildResult *
 diskann_build(Relation table, Relation index, IndexInfo *index_info)
 {
 	IndexBuildResult *result = palloc(sizeof(IndexBuildResult));
-	int threads = build_threads(table);
+	int threads = diskann_thread_count(table);
 	Build *build = begin_build(index, MAIN_FORKNUM, threads);
 
 	diskann_report_reduced_options(index);

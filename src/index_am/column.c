@@ -13,7 +13,6 @@
 
 #include "index_am/column.h"
 #include "index_am/keys.h"
-#include "pages/guard.h"
 #include "pages/pages.h"
 
 /* In both types, an int16 dimension and two unused bytes precede the elements. */
@@ -46,17 +45,6 @@ type_name(CoreElement element)
 	return element == CORE_ELEMENT_FLOAT32 ? "vector" : "halfvec";
 }
 
-static int
-stored_dimensions(Relation index)
-{
-	DiskannPages pages;
-	int dimensions;
-
-	diskann_init_pages(&pages, index, NULL);
-	diskann_check_core(index, core_dimensions(&pages.core, &dimensions));
-	return dimensions;
-}
-
 /* ALTER COLUMN ... TYPE can take the declared dimension away, and keep the index as it is. */
 static int
 dimensions_of(Relation index, CoreElement element)
@@ -74,7 +62,7 @@ dimensions_of(Relation index, CoreElement element)
 				errhint("Declare the column with a dimension, as in %s(768), or index a cast to "
 						"such a type.",
 						type_name(element)));
-	return stored_dimensions(index);
+	return diskann_read_summary(index).dimensions;
 }
 
 static DiskannColumn

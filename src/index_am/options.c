@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "access/reloptions.h"
+#include "nodes/parsenodes.h"
 #include "utils/rel.h"
 
 #include "index_am/column.h"
@@ -52,6 +53,41 @@ diskann_define_options(void)
 					   defaults.update_combining, AccessExclusiveLock);
 }
 
+/* Options of pgvector's and pgvectorscale's indexes, and what to write here. */
+static const struct
+{
+	const char *name;
+	const char *hint;
+} foreign_options[] = {
+	{"m", gettext_noop("Use max_neighbors, at about twice the value of m, or leave it out.")},
+	{"ef_construction", gettext_noop("Use l_value_ib, or leave it out.")},
+	{"lists", gettext_noop("Leave it out: a diskann index is a graph, whose density max_neighbors "
+						   "sets, and has no lists.")},
+	{"num_neighbors", gettext_noop("Use max_neighbors, or leave it out.")},
+	{"search_list_size", gettext_noop("Use l_value_ib, or leave it out.")},
+	{"max_alpha", gettext_noop("Use alpha, or leave it out.")},
+};
+
+/* With the server's own error, and a hint. */
+static void
+refuse_foreign_options(Datum reloptions)
+{
+	ListCell *cell;
+
+	foreach(cell, untransformRelOptions(reloptions))
+	{
+		const char *name = lfirst_node(DefElem, cell)->defname;
+
+		for (int i = 0; i < lengthof(foreign_options); i++)
+		{
+			if (strcmp(name, foreign_options[i].name) == 0)
+				ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("unrecognized parameter \"%s\"", name),
+						errhint("%s", _(foreign_options[i].hint)));
+		}
+	}
+}
+
 #define OPTION(name, type) {#name, type, offsetof(IndexOptions, name)}
 
 bytea *
@@ -67,6 +103,8 @@ diskann_parse_options(Datum reloptions, bool validate)
 		OPTION(update_combining, RELOPT_TYPE_BOOL),
 	};
 
+	if (validate)
+		refuse_foreign_options(reloptions);
 	return build_reloptions(reloptions, validate, option_kind, sizeof(IndexOptions), fields,
 							lengthof(fields));
 }

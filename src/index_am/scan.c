@@ -19,6 +19,7 @@
 #include "pages/pages.h"
 #include "pages/prefetch.h"
 #include "server/compat.h"
+#include "server/index_totals.h"
 #include "server/row.h"
 #include "server/settings.h"
 #include "server/sorter.h"
@@ -41,6 +42,7 @@ typedef struct DiskannScan
 	struct varlena *query_copy; /* the same, if detoasting made a copy */
 	CoreScanCounts counts_at_start;
 	int64 rows_read;
+	bool has_given_up; /* so that the node starts again with an exact plan */
 
 	/* Made at first need, which most scans never have. */
 	DiskannMeasurer *measurer;
@@ -149,6 +151,7 @@ diskann_begin_scan(Relation index, int key_count, int order_count)
 		.sort_next = sort_next,
 	};
 
+	diskann_attach_totals();
 	scan->opaque = state;
 	scan->xs_recheck = key_count > 0; /* the core knows only the keys' hashes */
 	scan->xs_recheckorderby = false;
@@ -167,6 +170,28 @@ diskann_begin_scan(Relation index, int key_count, int order_count)
 	return scan;
 }
 
+static void
+end_search(DiskannScan *state)
+{
+	const CoreScanCounts *before = &state->counts_at_start;
+	CoreScanCounts now;
+	DiskannTotals own = {.searches = 1};
+	bool has_left_graph;
+
+	if (!state->started)
+		return;
+	state->started = false;
+
+	now = diskann_scan_counts(state->scan);
+	own.hops = now.hops - before->hops;
+	own.pages_missed = now.pages_missed - before->pages_missed;
+	own.passes = now.sequential_passes - before->sequential_passes;
+	has_left_graph =
+		own.hops > 0 && (own.passes > 0 || now.searches_filtered > before->searches_filtered);
+	own.plan_changes = has_left_graph || state->has_given_up;
+	diskann_add_to_totals(RelationGetRelid(state->scan->indexRelation), &own);
+}
+
 void
 diskann_rescan(IndexScanDesc scan, ScanKey keys, int key_count, ScanKey orders, int order_count)
 {
@@ -174,7 +199,7 @@ diskann_rescan(IndexScanDesc scan, ScanKey keys, int key_count, ScanKey orders, 
 		memmove(scan->keyData, keys, scan->numberOfKeys * sizeof(ScanKeyData));
 	if (orders != NULL && scan->numberOfOrderBys > 0)
 		memmove(scan->orderByData, orders, scan->numberOfOrderBys * sizeof(ScanKeyData));
-	((DiskannScan *) scan->opaque)->started = false;
+	end_search(scan->opaque);
 }
 
 static void
@@ -259,6 +284,7 @@ start_search(DiskannScan *state)
 	compat_count_index_search(scan);
 	state->counts_at_start = diskann_scan_counts(scan);
 	state->rows_read = 0;
+	state->has_given_up = false;
 	diskann_check_core(index, core_scan_start(state->core, &query));
 	state->started = true;
 }
@@ -284,7 +310,7 @@ diskann_get_tuple(IndexScanDesc scan, ScanDirection direction)
 
 	Assert(ScanDirectionIsForward(direction));
 	if (demand->row_budget > 0 && demand->rows_read >= demand->row_budget)
-		demand->is_over_budget = true;
+		state->has_given_up = demand->is_over_budget = true;
 	if (demand->is_over_budget)
 		return false;
 	if (!state->started)
@@ -298,6 +324,7 @@ diskann_get_tuple(IndexScanDesc scan, ScanDirection direction)
 		demand->is_over_budget =
 			counts.searches_abandoned > state->counts_at_start.searches_abandoned;
 		demand->ran_short |= counts.rows_dropped > state->counts_at_start.rows_dropped;
+		state->has_given_up = demand->is_over_budget || demand->ran_short;
 		return false;
 	}
 
@@ -322,12 +349,7 @@ diskann_steer_scan(IndexScanDesc scan, DiskannDemand *demand, const CoreFilter *
 bool
 diskann_has_row_codes(Relation index)
 {
-	DiskannPages pages;
-	bool has_codes;
-
-	diskann_init_pages(&pages, index, NULL);
-	diskann_check_core(index, core_has_row_codes(&pages.core, &has_codes));
-	return has_codes;
+	return diskann_read_summary(index).has_row_codes;
 }
 
 CoreScanCounts
@@ -341,6 +363,7 @@ diskann_end_scan(IndexScanDesc scan)
 {
 	DiskannScan *state = scan->opaque;
 
+	end_search(state);
 	if (state->measurer != NULL)
 		diskann_measurer_end(state->measurer);
 	if (state->sorter != NULL)

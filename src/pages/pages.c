@@ -272,3 +272,14 @@ diskann_init_pages(DiskannPages *pages, Relation index, BufferAccessStrategy str
 		.unlock_key = unlock_key,
 	};
 }
+
+CoreSummary
+diskann_read_summary(Relation index)
+{
+	DiskannPages pages;
+	CoreSummary summary;
+
+	diskann_init_pages(&pages, index, NULL);
+	diskann_check_core(index, core_summary(&pages.core, &summary));
+	return summary;
+}

@@ -8,7 +8,7 @@
 #include "utils/relcache.h"
 #include "utils/snapshot.h"
 
-#include "types/core_host.h"
+#include "api/core.h"
 
 /* Must stay in place for as long as the core may use it. */
 typedef struct DiskannPages
@@ -27,5 +27,8 @@ typedef struct DiskannPages
 } DiskannPages;
 
 extern void diskann_init_pages(DiskannPages *pages, Relation index, BufferAccessStrategy strategy);
+
+/* Reads only the metapage. */
+extern CoreSummary diskann_read_summary(Relation index);
 
 #endif

@@ -10,6 +10,7 @@
 #include "utils/tuplesort.h"
 
 #include "search_node/batch.h"
+#include "server/compat.h"
 #include "server/row.h"
 
 struct DiskannBatch
@@ -51,6 +52,7 @@ diskann_batch_create(EState *estate, TupleDesc row_type, const Sort *keys)
 		TupleDescCopyEntry(stored_type, column, row_type, column);
 	TupleDescInitBuiltinEntry(stored_type, columns + 1, "position", INT8OID, -1, 0);
 	TupleDescInitBuiltinEntry(stored_type, columns + 2, "number", INT8OID, -1, 0);
+	compat_finish_row_type(stored_type);
 
 	batch->columns = columns;
 	batch->input = ExecInitExtraTupleSlot(estate, stored_type, &TTSOpsVirtual);

@@ -34,6 +34,7 @@
 
 #if PG_VERSION_NUM >= 170000
 #include "storage/bulk_write.h"
+#include "storage/dsm_registry.h"
 #endif
 #if PG_VERSION_NUM >= 180000
 #include "commands/explain_format.h"
@@ -43,6 +44,7 @@
 #define HAVE_ASYNC_IO (PG_VERSION_NUM >= 180000)
 #define HAVE_BULK_WRITE (PG_VERSION_NUM >= 170000)
 #define HAVE_EXPLAIN_NODE_HOOK (PG_VERSION_NUM >= 180000)
+#define HAVE_NAMED_SEGMENTS (PG_VERSION_NUM >= 170000)
 
 /* No header defines the form of generic WAL records. page_write.c was checked against these. */
 #define GENERIC_WAL_IS_CHECKED (PG_VERSION_NUM < 190000)
@@ -92,6 +94,36 @@ compat_executor_run_to_end(QueryDesc *query)
 	ExecutorRun(query, ForwardScanDirection, 0, true);
 #endif
 }
+
+/* Call it once a descriptor's columns have all been filled in. */
+static inline void
+compat_finish_row_type(TupleDesc row_type)
+{
+#if PG_VERSION_NUM >= 190000
+	TupleDescFinalize(row_type);
+#endif
+}
+
+#if PG_VERSION_NUM >= 190000
+#define COMPAT_SEGMENT_INIT_PARAMETERS void *segment, void *argument
+#else
+#define COMPAT_SEGMENT_INIT_PARAMETERS void *segment
+#endif
+
+#if HAVE_NAMED_SEGMENTS
+static inline void *
+compat_named_segment(const char *name, size_t size,
+					 void (*initialize)(COMPAT_SEGMENT_INIT_PARAMETERS))
+{
+	bool found;
+
+#if PG_VERSION_NUM >= 190000
+	return GetNamedDSMSegment(name, size, initialize, &found, NULL);
+#else
+	return GetNamedDSMSegment(name, size, initialize, &found);
+#endif
+}
+#endif
 
 /* Counts a hit in shared buffers for pg_stat_io. */
 static inline void

@@ -8,6 +8,7 @@
 #include "executor/tuptable.h"
 #include "utils/tuplesort.h"
 
+#include "server/compat.h"
 #include "server/sorter.h"
 
 struct DiskannSorter
@@ -29,6 +30,7 @@ diskann_sorter_create(int kilobytes)
 
 	TupleDescInitBuiltinEntry(pair, 1, "key", INT8OID, -1, 0);
 	TupleDescInitBuiltinEntry(pair, 2, "value", INT8OID, -1, 0);
+	compat_finish_row_type(pair);
 	sorter->input = MakeSingleTupleTableSlot(pair, &TTSOpsVirtual);
 	sorter->output = MakeSingleTupleTableSlot(pair, &TTSOpsMinimalTuple);
 	sorter->sort = tuplesort_begin_heap(pair, lengthof(columns), columns, less, collations,

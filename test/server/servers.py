@@ -1,13 +1,17 @@
 """Clusters and databases as the tests want them."""
 
+import os
+import re
 import shutil
+import subprocess
 import time
+from pathlib import Path
 
 import psutil
 import pytest
 
 from cluster import Cluster
-from tables import scalar
+from tables import create_index, scalar
 
 # Losing power is not simulated, so fsync would only cost time. Tests run VACUUM themselves.
 TEST_SETTINGS = {"fsync": "off", "autovacuum": "off", "jit": "off", "statement_timeout": "10min"}
@@ -43,6 +47,33 @@ def limit_backend(server, db, resource, limit):
     """Sets one of the backend's soft resource limits, as prlimit(1) names it."""
     program = shutil.which("prlimit") or pytest.skip("prlimit is not installed")
     server.run(program, f"--pid={db.info.backend_pid}", f"--{resource}={limit}:")
+
+
+def build_module(db, name, scratch):
+    """Compiles a C file of this folder where the server can read it. Returns the library's path."""
+    pg_config = os.environ.get("PG_CONFIG", "pg_config")
+    headers = subprocess.check_output([pg_config, "--includedir-server"], text=True).strip()
+    library = Path(db.info.host) / f"{name}.so"
+    here = Path(__file__).parent
+
+    # As in the Makefile, for a server that was built against an old glibc.
+    (scratch / "xlocale.h").touch()
+    includes = [f"-I{folder}" for folder in (headers, scratch, here.parents[1] / "src")]
+    flags = ["-shared", "-fPIC", "-D_GNU_SOURCE", *includes]
+    subprocess.run(["cc", *flags, "-o", library, here / f"{name}.c"], check=True)
+    library.chmod(0o755)
+    return library
+
+
+def build_threads(db):
+    """How many a build on the table items would use, as it says itself."""
+    messages = []
+    db.add_notice_handler(listen := lambda notice: messages.append(notice.message_primary))
+    with db.transaction(force_rollback=True):
+        db.execute("SET LOCAL client_min_messages = debug1")
+        create_index(db, index="probe", where="false")
+    db.remove_notice_handler(listen)
+    return int(re.search(r"on up to (\d+) threads", " ".join(messages))[1])
 
 
 def relation_file(server, db, relation):

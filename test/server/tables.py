@@ -99,3 +99,7 @@ def verify(db, index="ann"):
 
 def stats(db, index="ann"):
     return scalar(db, "SELECT to_jsonb(s) FROM diskann_stats(%s::regclass) s", [index])
+
+
+def health(db, index="ann"):
+    return scalar(db, "SELECT to_jsonb(h) FROM diskann_health(%s::regclass) h", [index])

@@ -10,7 +10,7 @@ import psycopg
 import pytest
 
 from exact import assert_good_answers, assert_sound
-from servers import backend_process, limit_backend
+from servers import backend_process, build_threads, limit_backend
 from tables import copy_rows, create_index, create_table, scalar, stats, verify
 from vectors import clusters, gaussian, queries_near, shuffled
 
@@ -139,15 +139,15 @@ def test_out_of_memory_is_an_ordinary_error(server, db, spare_megabytes):
 
 
 @pytest.mark.parametrize(
-    ("setting", "table_option", "threads"), [(0, None, 1), (2, None, 3), (3, 1, 2), (3, 0, 1)]
+    ("limit", "threads"),
+    [("SET max_parallel_maintenance_workers = 0", 1), ("SET max_parallel_workers = 2", 3)],
 )
-def test_threads_follow_the_parallel_settings(db, setting, table_option, threads):
+def test_build_starts_its_threads_and_ends_them(db, limit, threads):
+    """test_threads.py has the other limits."""
     load(db, POINTS, FITS)
-    db.execute(f"SET max_parallel_maintenance_workers = {setting}")
-    if table_option is not None:
-        db.execute(f"ALTER TABLE items SET (parallel_workers = {table_option})")
+    db.execute(f"SET max_parallel_maintenance_workers = 3; {limit}")
     process = backend_process(db)
-    assert max(watch_build(db, process.num_threads)) == min(threads, os.cpu_count())
+    assert max(watch_build(db, process.num_threads)) == min(threads, build_threads(db))
     assert process.num_threads() == 1
     assert_sound(db, POINTS)
 
@@ -186,7 +186,9 @@ def test_every_phase_can_be_cancelled(connect, db, memory):
     assert_sound(db, POINTS)
 
 
-@pytest.mark.skipif(os.cpu_count() == 1, reason="a build on one processor starts no thread")
+@pytest.mark.skipif(
+    len(os.sched_getaffinity(0)) == 1, reason="a build on one processor starts no thread"
+)
 def test_terminating_a_threaded_build_spares_other_sessions(connect, db):
     load(db, POINTS, FITS)
     db.execute("ALTER TABLE items SET (parallel_workers = 2)")
