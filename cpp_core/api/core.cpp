@@ -6,6 +6,7 @@
 #include "base/failure.h"
 #include "build/builder.h"
 #include "inspect/inspect.h"
+#include "layout/backlog.h"
 #include "search/scan.h"
 #include "update/bulk_delete.h"
 #include "update/inserter.h"
@@ -139,6 +140,15 @@ bool core_summary(const CorePages* pages, CoreSummary* summary) {
                 .live_records = meta.live_records,
                 .dead_records = meta.dead_records,
                 .unlinked_rows = 0};
+  });
+}
+
+bool core_summary(const CorePages* pages, CoreSummary* summary) {
+  return guarded([&] {
+    pgdisk::Pages plain_pages(*pages);
+    const auto meta = pgdisk::Metapage::read(plain_pages);
+    *summary = {static_cast<int>(meta.version), meta.live_records, meta.dead_records,
+                pgdisk::Backlog::size(plain_pages, meta)};
   });
 }
 

@@ -106,6 +106,8 @@ typedef struct CoreSummary
 
 bool core_summary(const CorePages *pages, CoreSummary *summary);
 
+bool core_summary(const CorePages *pages, CoreSummary *summary);
+
 bool core_stats(const CorePages *pages, CoreStats *stats);
 
 /*

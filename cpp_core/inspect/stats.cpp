@@ -27,6 +27,7 @@ CoreStats collect_stats(Index& index) {
       const Record record = sweep[i];
       stats.rows += record.row_count();
       if (!record.has_vector()) stats.rows_outside_graph += record.row_count();
+      if (record.is_unlinked()) ++stats.unlinked_rows;
       if (record.kind() == Kind::kFree) ++stats.free_slots;
       if (record.is_dead()) ++stats.tombstones;
       if (record.is_live_node()) {

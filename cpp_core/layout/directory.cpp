@@ -37,7 +37,8 @@ std::optional<CoreKey> Directory::next_key(CoreKey first) const {
 
 void Directory::set(CoreKey key, Part part, uint32_t value) {
   const CoreRow place = place_of(key, part);
-  value == kNoId ? tree_.remove({&place, 1}) : tree_.put({place, value, Kind::kNode, nullptr});
+  const RowEntry entry{place, value, Kind::kNode, nullptr};
+  value == kNoId ? tree_.remove({&place, 1}) : tree_.put(std::span(&entry, 1));
 }
 
 }  // namespace pgdisk

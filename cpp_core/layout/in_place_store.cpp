@@ -5,7 +5,7 @@
 namespace pgdisk {
 namespace {
 
-class InPlaceStore final : public RecordStore {
+class InPlaceStore final : public RecordStore, BatchWrites {
  public:
   using RecordStore::RecordStore;
 
@@ -74,7 +74,57 @@ class InPlaceStore final : public RecordStore {
 
   void note_free(Id id) override { note_room_once(block_of(id)); }
 
+  BatchWrites* batch_writes() override { return row_table() != nullptr ? this : nullptr; }
+
  private:
+  size_t create_many(std::span<const MutableRecord> images, Also also) override {
+    for (;; pages().yield()) {
+      std::span<const Id> near;
+      const uint32_t block = block_of(
+          images.front().has_vector() ? choose_id(images.front().key(), near) : choose_any_id());
+      const std::vector<Id> ids = free_slots(block, images.size());
+      if (ids.empty()) continue;
+      announce(images, ids);
+
+      PageLocks locks(pages());
+      const uint8_t* page = locks.add(block);
+      const auto is_free = [&](Id id) { return checked(page, id, id).kind() == Kind::kFree; };
+      if (is_set_apart(page) || !std::ranges::all_of(ids, is_free)) continue;
+      for (size_t i = 0; i < ids.size(); ++i) images[i].header().id = ids[i];
+      if (!also(locks, ids.size())) return 0;
+      for (size_t i = 0; i < ids.size(); ++i) {
+        stage(locks, images[i], ids[i]);
+        // A page's first change is logged as an image, up to its last byte in use. Reservations are
+        // mostly zeros, so one of them makes that image short.
+        if (i == 0 && !images[i].has_vector()) locks.commit();
+      }
+      locks.commit();
+      return ids.size();
+    }
+  }
+
+  bool replace(std::span<const Record> images, Id anchor,
+               FunctionRef<bool(MutableRecord)> link) override {
+    const uint32_t block = block_of(images.front().id());
+    PageLocks locks(pages());
+    locks.add_both(block, anchor == kNoId ? block : block_of(anchor));
+    for (const Record image : images) {
+      const Record stored = checked(locks[block], image.id(), image.id());
+      const bool is_same_row =
+          stored.is_unlinked() && stored.row(0) == image.row(0) && stored.has_same_vector(image);
+      if (stored.kind() != Kind::kReserved && !is_same_row) return false;
+      stage(locks, image, image.id());
+    }
+    if (anchor != kNoId) {
+      const MutableRecord linked =
+          scratch().assign(checked(locks[block_of(anchor)], anchor, anchor));
+      if (!link(linked)) return false;
+      stage(locks, linked, anchor);
+    }
+    locks.commit();
+    return true;
+  }
+
   void edit_page(std::span<const Id> ids, Edit change) {
     PageLocks locks(pages());
     const uint8_t* page = locks.add(block_of(ids[0]));
@@ -86,14 +136,20 @@ class InPlaceStore final : public RecordStore {
     locks.commit();
   }
 
-  Id free_slot(uint32_t block) {
+  std::vector<Id> free_slots(uint32_t block, size_t most) {
+    std::vector<Id> ids;
     const PageLock page(pages(), block, Access::kRead);
-    if (is_set_apart(page.bytes())) return kNoId;
+    if (is_set_apart(page.bytes())) return ids;
     const Id first = geometry().first_slot(block);
-    for (Id id = first; id < first + geometry().slots_per_page(); ++id) {
-      if (checked(page.bytes(), id, id).kind() == Kind::kFree) return id;
+    for (Id id = first; id < first + geometry().slots_per_page() && ids.size() < most; ++id) {
+      if (checked(page.bytes(), id, id).kind() == Kind::kFree) ids.push_back(id);
     }
-    return kNoId;
+    return ids;
+  }
+
+  Id free_slot(uint32_t block) {
+    const std::vector<Id> ids = free_slots(block, 1);
+    return ids.empty() ? kNoId : ids.front();
   }
 
   // A neighbour's page is about to be written anyway, and later searches read both at once.

@@ -49,6 +49,9 @@ struct Metapage {
   uint32_t directory_root;
   uint32_t freeing_rounds;  // see for_each_linked_record
 
+  uint32_t backlog_root;  // 0 until a row is first left there
+  uint32_t merges;        // the number of the last one begun
+
   static uint32_t version_for(const CoreOptions& options) {
     return options.format_version == 0 ? kNewestVersion : options.format_version;
   }
@@ -58,6 +61,6 @@ struct Metapage {
   static Metapage read(Pages& pages);
   static void edit(Pages& pages, FunctionRef<void(Metapage&)> change);
 };
-static_assert(sizeof(Metapage) == 96);
+static_assert(sizeof(Metapage) == 104);
 
 }  // namespace pgdisk

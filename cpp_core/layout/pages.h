@@ -35,10 +35,9 @@ class Pages {
   }
 
  private:
-  friend class KeyLock;
+  friend class HostLock;
   friend class PageLock;
   friend class PageLocks;
-  friend class WriterLock;
 
   template <class Callback, class... Arguments>
   void call(Callback callback, Arguments... arguments) const {
@@ -90,7 +89,7 @@ class PageLock {
 
 // Exclusive locks on the pages of one atomic change.
 //
-// Lock order: map pages before record pages, and each kind by ascending block.
+// Lock order: map pages, then record pages, each kind by ascending block; then the backlog's.
 class PageLocks {
  public:
   explicit PageLocks(Pages& pages) : pages_(pages) {}
@@ -131,34 +130,38 @@ class PageLocks {
   std::vector<uint8_t> staged_;  // their bytes, end to end
 };
 
-class WriterLock {
+// One of the locks that CoreLock describes.
+class HostLock {
  public:
-  WriterLock(Pages& pages, CoreWriterLock mode) : pages_(pages), mode_(mode) {
-    pages_.call(pages_.host_.lock_writers, mode_);
+  HostLock(Pages& pages, CoreLock lock, CoreKey key, bool may_wait)
+      : pages_(pages),
+        lock_(lock),
+        key_(key),
+        is_held_(pages.ask(pages.host_.acquire, lock, key, may_wait)) {}
+  HostLock(const HostLock&) = delete;
+  ~HostLock() noexcept(false) {
+    if (is_held_ && Pages::may_unlock()) pages_.call(pages_.host_.release, lock_, key_);
   }
-  WriterLock(const WriterLock&) = delete;
-  ~WriterLock() noexcept(false) {
-    if (Pages::may_unlock()) pages_.call(pages_.host_.unlock_writers, mode_);
-  }
+
+  bool is_held() const { return is_held_; }
 
  private:
   Pages& pages_;
-  CoreWriterLock mode_;
+  CoreLock lock_;
+  CoreKey key_;
+  bool is_held_;
 };
 
-class KeyLock {
- public:
-  KeyLock(Pages& pages, CoreKey key) : pages_(pages), key_(key) {
-    pages_.call(pages_.host_.lock_key, key_);
-  }
-  KeyLock(const KeyLock&) = delete;
-  ~KeyLock() noexcept(false) {
-    if (Pages::may_unlock()) pages_.call(pages_.host_.unlock_key, key_);
-  }
+struct MergeLock : HostLock {
+  MergeLock(Pages& pages, bool may_wait) : HostLock(pages, CORE_MERGE_LOCK, 0, may_wait) {}
+};
 
- private:
-  Pages& pages_;
-  CoreKey key_;
+struct WriterLock : HostLock {
+  WriterLock(Pages& pages, CoreLock mode) : HostLock(pages, mode, 0, true) {}
+};
+
+struct KeyLock : HostLock {
+  KeyLock(Pages& pages, CoreKey key) : HostLock(pages, CORE_KEY_LOCK, key, true) {}
 };
 
 }  // namespace pgdisk

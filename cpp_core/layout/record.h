@@ -33,7 +33,9 @@ enum class Kind : uint8_t {
   kExtremeList = 5,
   kZeroList = 6,
   kNullList = 7,
-  kDeadList = 8,  // emptied, and still to be unlinked
+  kDeadList = 8,   // emptied, and still to be freed; also what the next two become when they die
+  kUnlinked = 9,   // a row and its vector, in the backlog: it has no edges and is on no ring yet
+  kReserved = 10,  // an id that a merge will fill; `successor` holds the merge's number
 };
 
 struct ListHead {
@@ -88,7 +90,10 @@ class Record {
   bool is_in_graph() const { return kind() == Kind::kNode || kind() == Kind::kTombstone; }
   bool is_list() const { return kind() >= Kind::kCopies && kind() <= Kind::kNullList; }
   bool is_dead() const { return kind() == Kind::kTombstone || kind() == Kind::kDeadList; }
-  bool has_vector() const { return kind() >= Kind::kNode && kind() <= Kind::kCopies; }
+  bool is_unlinked() const { return kind() == Kind::kUnlinked; }
+  bool has_vector() const {
+    return (kind() >= Kind::kNode && kind() <= Kind::kCopies) || is_unlinked();
+  }
 
   simd::StoredVector vector() const {
     return {bytes_ + kRecordHeaderBytes, shape_->vector_bits, header().scale,
@@ -104,7 +109,7 @@ class Record {
 
   // Rows never move between positions. 0 marks an empty one.
   size_t row_capacity() const {
-    if (is_live_node()) return kRowsInNode;
+    if (is_live_node() || is_unlinked()) return kRowsInNode;
     return is_list() ? shape_->rows_in_list() : 0;
   }
   CoreRow row(size_t position) const {
@@ -223,6 +228,12 @@ class MutableRecord : public Record {
     }
     if (i == degree()) ++header().degree;
     return at + shape().code_offset();
+  }
+
+  // The same, from another image of this record.
+  void copy_edge(size_t i, const uint8_t* from) const {
+    std::memcpy(mutable_edge(i), from, shape().edge_bytes());
+    if (i == degree()) ++header().degree;
   }
 
   // Only later edges move.

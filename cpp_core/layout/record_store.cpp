@@ -52,7 +52,7 @@ Record RecordStore::checked(const uint8_t* page, Slot slot, Id id) {
     if (load_unaligned<uint64_t>(record.bytes()) != 0) fault = "is free but not blank";
   } else if (!learn_centre(header.centre)) {
     fault = "has an unknown centre";
-  } else if (header.kind > Kind::kDeadList) {
+  } else if (header.kind > Kind::kReserved) {
     fault = "is of an unknown kind";
   } else if (header.id != id) {
     fault = "has the wrong id";
@@ -101,17 +101,23 @@ bool RecordStore::add_row(Id id, CoreRow row) {
     const Record record = scratch_.assign(read(id).record);
     const size_t position = record.find_row(0);
     if (position == record.row_capacity()) return false;
-    row_table_->put(row, id, record, position);
+    const RowTable::Place place{row, id, record, position};
+    row_table_->put({&place, 1});
   }
   return edit(id, [&](MutableRecord record) { return record.add_row(row); });
 }
 
-void RecordStore::announce(Record image, Id id) {
+void RecordStore::announce(std::span<const MutableRecord> images, std::span<const Id> ids) {
   if (!row_table_) return;
-  VacantRegions::occupy(pages_, id);
-  for (size_t position = 0, end = image.row_capacity(); position < end; ++position) {
-    if (image.row(position) != 0) row_table_->put(image.row(position), id, image, position);
+  VacantRegions::occupy(pages_, ids.front());
+  std::vector<RowTable::Place> places;
+  for (size_t i = 0; i < ids.size(); ++i) {
+    for (size_t position = 0, end = images[i].row_capacity(); position < end; ++position) {
+      const CoreRow row = images[i].row(position);
+      if (row != 0) places.push_back({row, ids[i], images[i], position});
+    }
   }
+  row_table_->put(places);
 }
 
 // Whoever holds a page that is set apart must not go on to wait for one of records.

@@ -1,6 +1,7 @@
 // Records by id. Where they lie is the business of the two subclasses alone.
 //
-// A row enters the index only through create() or add_row(), which keep the row table complete.
+// create(), create_many() and add_row() keep the row table complete. Whoever fills a reserved
+// record must write its entry first.
 #pragma once
 
 #include <memory>
@@ -25,6 +26,26 @@ struct LockedRecord {
   Record record;
 
   const Record* operator->() const { return &record; }
+};
+
+// Writes of several records at once, which only a store that never moves them can make.
+class BatchWrites {
+ public:
+  // May lock and change further pages, for so many records. False calls the write off.
+  using Also = FunctionRef<bool(PageLocks&, size_t count)>;
+
+  // Gives the first of `images` new ids on one page, as many as it has room for, and stores them.
+  // Returns their number, or 0 if `also` declined. Call it under the writers' lock.
+  virtual size_t create_many(std::span<const MutableRecord> images, Also also) = 0;
+
+  // Puts `images` in the place of unlinked or reserved records on one page, and changes `anchor`
+  // unless that is kNoId, atomically. False if one of those records has changed, or `link`
+  // declined.
+  virtual bool replace(std::span<const Record> images, Id anchor,
+                       FunctionRef<bool(MutableRecord)> link) = 0;
+
+ protected:
+  ~BatchWrites() = default;
 };
 
 class RecordStore {
@@ -100,6 +121,9 @@ class RecordStore {
   // image instead, with no page locked, before each attempt to store it.
   virtual Id create(MutableRecord image, std::span<const Id> near, Id anchor, Link link) = 0;
 
+  // Null in format 1 and under update combining, where every row is inserted by itself.
+  virtual BatchWrites* batch_writes() { return nullptr; }
+
   // False if the record has no room, or takes no rows. Call it under the writers' lock.
   bool add_row(Id id, CoreRow row);
 
@@ -111,8 +135,9 @@ class RecordStore {
   Record checked(const uint8_t* page, Slot slot, Id id);
   virtual void touch_bytes(Id /*id*/, size_t /*count*/) {}
   Record blank() { return blank_.record(); }
-  // To be called, with no page locked, before `image` is stored under this id.
-  void announce(Record image, Id id);
+  // To be called, with no page locked, before `images` are stored under these ids of one page.
+  void announce(std::span<const MutableRecord> images, std::span<const Id> ids);
+  void announce(MutableRecord image, Id id) { announce({&image, 1}, {&id, 1}); }
   // Locks a page for a new record, and another. False if the first has been set apart meanwhile.
   static bool lock_target(PageLocks& locks, uint32_t target, uint32_t other);
   uint32_t extend();

@@ -190,30 +190,37 @@ bool RowTable::edit_family(CoreRow row, uint16_t level, FunctionRef<bool(Family&
   }
 }
 
-void RowTable::put(CoreRow row, Id id, Record record, size_t position) {
-  std::vector<uint8_t> code(code_bytes());
-  RowEntry entry{row, id, record.is_list() ? record.kind() : Kind::kNode, nullptr};
-  if (has_code(record, position)) {
-    std::vector<float> scratch;
-    codec_->encode_row(record, scratch, code.data());
-    entry.code = code.data();
+void RowTable::put(std::span<const Place> places) {
+  std::vector<uint8_t> codes(places.size() * code_bytes());
+  std::vector<float> scratch;
+  std::vector<RowEntry> entries;
+  for (const auto& [row, id, record, position] : places) {
+    uint8_t* code = has_code(record, position) ? &codes[entries.size() * code_bytes()] : nullptr;
+    if (code != nullptr) codec_->encode_row(record, scratch, code);
+    entries.push_back({row, id, record.is_list() ? record.kind() : Kind::kNode, code});
   }
-  put(entry);
+  put(entries);
 }
 
-void RowTable::put(const RowEntry& entry) {
-  const CoreRow row = entry.row;
-  for (;; pages_.yield()) {
-    bool is_put = false;
+void RowTable::put(std::span<const RowEntry> entries) {
+  for (; !entries.empty(); pages_.yield()) {
+    const CoreRow first = entries.front().row;
+    size_t count = 0;
     bool is_marked = false;
-    edit_leaf(row, [&](RowPageBuffer& leaf) {
+    edit_leaf(first, [&](RowPageBuffer& leaf) {
       is_marked = leaf.header().is_marked_empty != 0;
-      is_put = !is_marked && (try_to_put(leaf, entry) ||
-                              (try_to_compact(leaf, root_) && try_to_put(leaf, entry)));
-      return is_put;
+      for (; !is_marked && count < entries.size(); ++count) {
+        const RowEntry& entry = entries[count];
+        if (entry.row < first || entry.row >= leaf.header().high) break;
+        if (!try_to_put(leaf, entry) && !(try_to_compact(leaf, root_) && try_to_put(leaf, entry))) {
+          break;
+        }
+      }
+      return count > 0;
     });
-    if (is_put) return;
-    is_marked ? set_empty_mark(row, false) : split(row, 0);
+    if (count == entries.size()) return;
+    entries = entries.subspan(count);
+    if (count == 0) is_marked ? set_empty_mark(first, false) : split(first, 0);
   }
 }
 

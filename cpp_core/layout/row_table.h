@@ -32,9 +32,16 @@ class RowTable {
   uint32_t root() const { return root_; }
   size_t code_bytes() const { return codec_ != nullptr ? codec_->row_code().bytes() : 0; }
 
-  // Says that `row` is about to take this position in the record with this id.
-  void put(CoreRow row, Id id, Record record, size_t position);
-  void put(const RowEntry& entry);
+  // A row that is about to take this position in the record with this id.
+  struct Place {
+    CoreRow row;
+    Id id;
+    Record record;
+    size_t position;
+  };
+  // Rows that ascend are the quickest: each leaf is then written once for all that it gets.
+  void put(std::span<const Place> places);
+  void put(std::span<const RowEntry> entries);
   // `rows` ascend. A leaf that this empties is marked in its parent, and readers pass it over.
   void remove(std::span<const CoreRow> rows);
 

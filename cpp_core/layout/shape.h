@@ -23,6 +23,8 @@ enum class PageKind : uint32_t {
   kPlain = 0,  // its block says what it is: the metapage, the codec, a map or records
   kRowTable = 0x7067'0001,
   kCentre = 0x7067'0002,
+  kBacklogRoot = 0x7067'0003,
+  kBacklog = 0x7067'0004,
 };
 
 inline PageKind kind_of(const uint8_t* page) {

@@ -12,7 +12,8 @@ constexpr double kLeastMissesBeforePass = 512;
 
 }  // namespace
 
-bool GraphSource::start(const CoreQuery& query, size_t memory_bytes) {
+bool GraphSource::start(const CoreQuery& query, const float* point, size_t memory_bytes) {
+  unlinked_.start(point, collector_.deviations());
   effort_ = EffortPolicy(query, index_.shape(), scope_.pass_time());
   misses_at_start_ = search_.misses();
   cold_pass_time_ = 0;
@@ -96,7 +97,8 @@ bool GraphSource::search_to_bound() {
   const uint64_t most_steps = effort_.most_steps();
   bool worthwhile = effort_.is_graph_worth_trying();
   // The reads under way are finished in any case, since their records are claimed.
-  while (search_.step(worthwhile ? collector_.bound() : -kInfinity, visit)) {
+  const auto bound = [&] { return worthwhile ? collector_.bound() : -kInfinity; };
+  while (search_.step(bound(), visit) || unlinked_.queue_below(bound(), search_)) {
     worthwhile = worthwhile && search_.steps() < most_steps &&
                  !search_.frontier().is_out_of_memory() && !collector_.is_full() &&
                  !has_waited_for_a_pass();

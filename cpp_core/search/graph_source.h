@@ -9,6 +9,7 @@
 #include "search/effort_policy.h"
 #include "search/row_source.h"
 #include "search/scope.h"
+#include "search/unlinked_rows.h"
 
 namespace pgdisk {
 
@@ -19,10 +20,11 @@ class GraphSource final : public RowSource {
         scope_(scope),
         scorer_(scorer),
         collector_(collector),
-        search_(index.store(), scorer) {}
+        search_(index.store(), scorer),
+        unlinked_(index, scope) {}
 
   // The Scorer must be aimed at the query. False if the source gives up at once.
-  bool start(const CoreQuery& query, size_t memory_bytes);
+  bool start(const CoreQuery& query, const float* point, size_t memory_bytes);
   bool gather(Batch batch) override;
 
   // The rows of the records that it has claimed are collected. Those of no others are.
@@ -32,6 +34,7 @@ class GraphSource final : public RowSource {
   // Of all queries.
   uint64_t hops() const { return search_.hops() + (scout_ ? scout_->hops() : 0); }
   uint64_t misses() const { return search_.misses() + (scout_ ? scout_->misses() : 0); }
+  uint64_t rows_ranked() const { return unlinked_.rows_ranked(); }
 
  private:
   bool collect_extreme_rows();
@@ -44,6 +47,7 @@ class GraphSource final : public RowSource {
   Scorer& scorer_;
   Collector& collector_;
   BeamSearch search_;
+  UnlinkedRows unlinked_;
   std::optional<BeamSearch> scout_;
   EffortPolicy effort_;
   uint64_t misses_at_start_ = 0;

@@ -43,7 +43,7 @@ CoreScanCounts Scan::counts() const {
   counts.pages_missed = misses();
   counts.rechecks = pending_.rechecks();
   counts.sequential_passes = pass_.passes() + tied_.passes() + codes_.counts().passes;
-  counts.rows_ranked = codes_.counts().rows_ranked;
+  counts.rows_ranked = codes_.counts().rows_ranked + graph_.rows_ranked();
   counts.searches_filtered = codes_.counts().filtered_searches;
 
   const int dims = index_.shape().source_dims;
@@ -52,7 +52,7 @@ CoreScanCounts Scan::counts() const {
   counts.time = static_cast<double>(counts.hops) * core_hop_time(dims) +
                 static_cast<double>(records_swept) * core_pass_time_per_record(dims) +
                 static_cast<double>(counts.rechecks) * core_recheck_time(dims, vector_bytes) +
-                codes_.time();
+                static_cast<double>(graph_.rows_ranked()) * core_code_time(dims) + codes_.time();
   return counts;
 }
 
@@ -104,7 +104,7 @@ void Scan::start_gathering() {
   codes_.leave_out(graph_.frontier());
   pass_.leave_out(graph_.frontier());
   source_ = &graph_;
-  if (!graph_.start(search, memory_for(kGraphShare, query_))) source_ = last_source_;
+  if (!graph_.start(search, point_.data(), memory_for(kGraphShare, query_))) source_ = last_source_;
 }
 
 void Scan::start_last_source(bool is_scored) {

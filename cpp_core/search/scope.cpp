@@ -4,6 +4,7 @@
 
 #include "graph/hubs.h"
 #include "graph/key_walk.h"
+#include "layout/backlog.h"
 #include "search/pass_time.h"
 #include "search/row_source.h"
 #include "types/core_costs.h"
@@ -23,7 +24,8 @@ void Scope::start(const CoreQuery& query) {
   for (const CoreKey key : keys) {
     index_.pages().yield();
     const GraphRoot root = index_.find_root(key);
-    if (!root.has_links()) continue;
+    // A key whose nodes have all died may still have rows in the backlog.
+    if (!root.has_links() && index_.meta().backlog_root == 0) continue;
     graphs_.push_back(root);
     nodes_ += root.has(Part::kNodes) ? root[Part::kNodes] : kLeastNodesForHubs / 2.0;
   }
@@ -46,16 +48,43 @@ bool Scope::prefers_pass(uint64_t rows) const {
   return pass_time() <= hops * core_hop_time(index_.shape().source_dims);
 }
 
+void Scope::for_each_unlinked_record(FunctionRef<void(Record)> use) const {
+  std::vector<Id> ids;
+  Backlog(index_).for_each_page([&](std::span<const Backlog::Entry> entries) {
+    for (const Backlog::Entry& entry : entries) {
+      if (covers(entry.key)) ids.push_back(entry.id);
+    }
+  });
+  RecordBuffer buffer(index_.shape());
+  for (const Id id : ids) {
+    index_.pages().yield();
+    index_.store().check_reference(id, id);
+    const Record record = buffer.assign(index_.store().read(id).record);
+    if (record.is_unlinked() && contains(record)) use(record);
+  }
+}
+
 void Scope::for_each_record(std::span<const Part> links, FunctionRef<void(Record)> use) const {
+  const bool reads_backlog =
+      index_.meta().backlog_root != 0 && std::ranges::count(links, Part::kRing) > 0;
+  if (reads_backlog) for_each_unlinked_record(use);
+
   const auto has_any_link = [&](const GraphRoot& root) {
     return std::ranges::any_of(links, [&](Part link) { return root.has(link); });
   };
   if (!names_keys_) {
-    index_.for_each_root([&](const GraphRoot& root) {
+    return index_.for_each_root([&](const GraphRoot& root) {
       if (has_any_link(root)) for_each_linked_record(index_, {&root, 1}, links, use);
     });
-  } else if (std::ranges::any_of(graphs_, has_any_link)) {
-    for_each_linked_record(index_, graphs_, links, use);
+  }
+  // A row that has left the backlog since the roots were read may have begun a new ring.
+  std::vector<GraphRoot> current;
+  for (const GraphRoot& root : reads_backlog ? graphs() : Graphs()) {
+    current.push_back(index_.find_root(root.key()));
+  }
+  if (const Graphs roots = reads_backlog ? current : graphs_;
+      std::ranges::any_of(roots, has_any_link)) {
+    for_each_linked_record(index_, roots, links, use);
   }
 }
 

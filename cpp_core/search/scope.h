@@ -17,7 +17,10 @@ class Scope {
   bool is_whole_index() const { return !names_keys_; }
   // None, if the index has keys and the query names none.
   Graphs graphs() const { return graphs_; }
-  bool contains(Record record) const { return is_whole_index() || belongs_to(graphs_, record); }
+  bool covers(CoreKey key) const {
+    return is_whole_index() || std::ranges::binary_search(graphs_, key, {}, &GraphRoot::key);
+  }
+  bool contains(Record record) const { return covers(record.key()); }
 
   // Estimates. The second is in microseconds, to rank every row with every page in memory.
   double records() const;
@@ -25,10 +28,13 @@ class Scope {
   // Whether a search for so many rows should go without the graphs from the start.
   bool prefers_pass(uint64_t rows) const;
 
-  // As for_each_linked_record. The index must have keys.
+  // As for_each_linked_record, with the unlinked records taken as part of the ring. The index must
+  // have keys.
   void for_each_record(std::span<const Part> links, FunctionRef<void(Record)> use) const;
 
  private:
+  void for_each_unlinked_record(FunctionRef<void(Record)> use) const;
+
   Index& index_;
   bool names_keys_ = false;
   std::vector<GraphRoot> graphs_;

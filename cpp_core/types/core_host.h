@@ -44,11 +44,22 @@ typedef struct CoreWrite
 	const uint8_t *bytes;
 } CoreWrite;
 
-typedef enum CoreWriterLock
+/* Locks that may be held for long, in the order in which they are taken. */
+typedef enum CoreLock
 {
+	/* Exclusive. A merge holds it throughout, and VACUUM takes it to wait for one. */
+	CORE_MERGE_LOCK,
+
+	/*
+	 * The writers' lock, held shared for the length of one insert. Exclusive holders are the first
+	 * inserts, and VACUUM waiting for running inserts.
+	 */
 	CORE_WRITERS_SHARED,
-	CORE_WRITERS_EXCLUSIVE
-} CoreWriterLock;
+	CORE_WRITERS_EXCLUSIVE,
+
+	/* Exclusive, for the few changes to where a key's graph begins. Keys may share one. */
+	CORE_KEY_LOCK
+} CoreLock;
 
 /* The pages of one index. The core locks several pages only in one order: see PageLocks. */
 typedef struct CorePages
@@ -91,18 +102,11 @@ typedef struct CorePages
 	void (*note_room)(void *context, uint32_t block, bool has_room);
 
 	/*
-	 * A cancellable lock, held shared for the length of one insert. Exclusive holders are the
-	 * first inserts, and VACUUM waiting for running inserts. Taken with no page locked.
+	 * Called with no page locked, and may be cancelled. False if the lock is not free and
+	 * `may_wait` is false. `key` is 0 except for CORE_KEY_LOCK.
 	 */
-	void (*lock_writers)(void *context, CoreWriterLock mode);
-	void (*unlock_writers)(void *context, CoreWriterLock mode);
-
-	/*
-	 * A cancellable, exclusive lock, for the few changes to where a key's graph begins. Keys may
-	 * share one. It is taken with no page locked, and the writers' lock is never taken under it.
-	 */
-	void (*lock_key)(void *context, CoreKey key);
-	void (*unlock_key)(void *context, CoreKey key);
+	bool (*acquire)(void *context, CoreLock lock, CoreKey key, bool may_wait);
+	void (*release)(void *context, CoreLock lock, CoreKey key);
 } CorePages;
 
 typedef enum CoreDistanceKind
@@ -188,6 +192,27 @@ typedef struct CoreBuildHost
 	void (*spill_read)(void *context, int file, uint64_t offset, void *data, size_t bytes);
 	void (*spill_remove)(void *context, int file);
 } CoreBuildHost;
+
+/* What an inserter needs beside pages, to write many rows together. */
+typedef struct CoreInsertHost
+{
+	/* For temporary files and for merges, which append no pages. Its context serves below too. */
+	CoreBuildHost build;
+
+	size_t held_bytes;   /* for the rows that wait for a flush; more go to a temporary file */
+	size_t merge_bytes;  /* of memory */
+	uint64_t file_bytes; /* the most for all temporary files */
+	int beam_width;
+
+	/* Asked only once a merge is decided on. */
+	int (*count_threads)(void *context);
+
+	/*
+	 * Sees to it that another process calls core_link_backlog soon, without waiting for that. False
+	 * if none can. If this is NULL, no row is left in the backlog.
+	 */
+	bool (*wake_linker)(void *context);
+} CoreInsertHost;
 
 /* Receives stored rows, with no page locked. Only VACUUM looks at dead[], which starts false. */
 typedef struct CoreRowVisitor

@@ -134,6 +134,15 @@ typedef struct CoreScanCounts
 	double time;                /* of all that work, and of reading the filter, by core_costs.h */
 } CoreScanCounts;
 
+/* Insert */
+
+typedef enum CoreArrival
+{
+	CORE_ROW_NEW,
+	CORE_ROW_UPDATED, /* the index may well have its vector already */
+	CORE_ROW_URGENT   /* to be stored and linked before the call returns */
+} CoreArrival;
+
 /* Vacuum */
 
 typedef struct CoreVacuumCounts
@@ -145,6 +154,15 @@ typedef struct CoreVacuumCounts
 
 /* Inspection */
 
+/* From one or two pages, whatever the index's size. All but the last are estimates. */
+typedef struct CoreSummary
+{
+	int format_version;
+	uint64_t live_records;
+	uint64_t dead_records;
+	uint64_t unlinked_rows;
+} CoreSummary;
+
 typedef struct CoreStats
 {
 	int format_version;
@@ -152,6 +170,7 @@ typedef struct CoreStats
 	CoreShape shape;
 	uint64_t rows;
 	uint64_t rows_outside_graph; /* NULLs, zero vectors and extreme magnitudes */
+	uint64_t unlinked_rows;
 	uint64_t nodes;
 	uint64_t tombstones;
 	uint64_t free_slots;

@@ -43,7 +43,7 @@ bool is_spent(Record record) {
 
 bool kill_if_spent(MutableRecord record) {
   if (!is_spent(record)) return false;
-  record.header().kind = record.is_list() ? Kind::kDeadList : Kind::kTombstone;
+  record.header().kind = record.is_live_node() ? Kind::kTombstone : Kind::kDeadList;
   return true;
 }
 

@@ -28,9 +28,6 @@ StaticAssertDecl(InvalidBlockNumber == CORE_NO_BLOCK, "block numbers pass unconv
 /* How far a pass may lock behind what it has prefetched. */
 #define PASS_WINDOW_BLOCKS (2 * CORE_MAX_BEAM_WIDTH)
 
-/* The writers' lock is a heavyweight lock on this block, unrelated to its buffer's lock. */
-#define WRITERS_LOCK_BLOCK 0
-
 /* Reading */
 
 static void
@@ -209,43 +206,37 @@ note_room(void *context, uint32 block, bool has_room)
 		FreeSpaceMapVacuumRange(index, block, block + 1);
 }
 
-/* The writers' lock, and the keys' */
+/* The core's long locks */
+
+static BlockNumber
+block_of_lock(CoreLock lock, CoreKey key)
+{
+	if (lock == CORE_KEY_LOCK)
+		return DISKANN_FIRST_KEY_LOCK + key % (MaxBlockNumber - DISKANN_FIRST_KEY_LOCK);
+	return lock == CORE_MERGE_LOCK ? DISKANN_MERGE_LOCK : DISKANN_WRITERS_LOCK;
+}
 
 static LOCKMODE
-writers_lock_mode(CoreWriterLock mode)
+mode_of_lock(CoreLock lock)
 {
-	return mode == CORE_WRITERS_EXCLUSIVE ? ExclusiveLock : ShareLock;
+	return lock == CORE_WRITERS_SHARED ? ShareLock : ExclusiveLock;
+}
+
+static bool
+acquire(void *context, CoreLock lock, CoreKey key, bool may_wait)
+{
+	Relation index = ((DiskannPages *) context)->index;
+
+	if (!may_wait)
+		return ConditionalLockPage(index, block_of_lock(lock, key), mode_of_lock(lock));
+	LockPage(index, block_of_lock(lock, key), mode_of_lock(lock));
+	return true;
 }
 
 static void
-lock_writers(void *context, CoreWriterLock mode)
+release(void *context, CoreLock lock, CoreKey key)
 {
-	LockPage(((DiskannPages *) context)->index, WRITERS_LOCK_BLOCK, writers_lock_mode(mode));
-}
-
-static void
-unlock_writers(void *context, CoreWriterLock mode)
-{
-	UnlockPage(((DiskannPages *) context)->index, WRITERS_LOCK_BLOCK, writers_lock_mode(mode));
-}
-
-/* Any block but the writers'. No page is meant. */
-static BlockNumber
-key_lock_block(CoreKey key)
-{
-	return WRITERS_LOCK_BLOCK + 1 + key % MaxBlockNumber;
-}
-
-static void
-lock_key(void *context, CoreKey key)
-{
-	LockPage(((DiskannPages *) context)->index, key_lock_block(key), ExclusiveLock);
-}
-
-static void
-unlock_key(void *context, CoreKey key)
-{
-	UnlockPage(((DiskannPages *) context)->index, key_lock_block(key), ExclusiveLock);
+	UnlockPage(((DiskannPages *) context)->index, block_of_lock(lock, key), mode_of_lock(lock));
 }
 
 void
@@ -266,10 +257,8 @@ diskann_init_pages(DiskannPages *pages, Relation index, BufferAccessStrategy str
 		.extend = extend,
 		.find_room = find_room,
 		.note_room = note_room,
-		.lock_writers = lock_writers,
-		.unlock_writers = unlock_writers,
-		.lock_key = lock_key,
-		.unlock_key = unlock_key,
+		.acquire = acquire,
+		.release = release,
 	};
 }
 

@@ -10,6 +10,16 @@
 
 #include "api/core.h"
 
+/* Heavyweight locks on an index go by block numbers, though they have nothing to do with pages. */
+typedef enum DiskannLockBlock
+{
+	DISKANN_WRITERS_LOCK,
+	DISKANN_MERGE_LOCK,
+	DISKANN_LINKER_LOCK,      /* held by the one background worker of an index */
+	DISKANN_SPECULATION_LOCK, /* see insert.c */
+	DISKANN_FIRST_KEY_LOCK
+} DiskannLockBlock;
+
 /* Must stay in place for as long as the core may use it. */
 typedef struct DiskannPages
 {

@@ -95,13 +95,35 @@ struct Callbacks {
     if (self.after_write) self.after_write();
   }
 
-  static void lock_writers(void* context, CoreWriterLock mode) {
-    int& writers = unlocked(context).writers_;
+  static bool acquire(void* context, CoreLock lock, CoreKey, bool may_wait) {
+    MemoryHost& self = unlocked(context);
+    require(!self.is_key_locked_, "a key's lock comes last");
+    const bool is_free = lock == CORE_MERGE_LOCK          ? !self.is_merging_
+                         : lock == CORE_WRITERS_SHARED    ? self.writers_ >= 0
+                         : lock == CORE_WRITERS_EXCLUSIVE ? self.writers_ == 0
+                                                          : true;
+    if (!is_free && !may_wait) return false;
     // Waiting would never end, since the holder is further up this thread's stack.
-    if (writers < 0 || (writers > 0 && mode == CORE_WRITERS_EXCLUSIVE)) throw ServerError{};
-    require(!host(context).is_key_locked_, "the writers' lock comes before a key's");
-    host(context).exclusive_writer_locks += mode == CORE_WRITERS_EXCLUSIVE ? 1 : 0;
-    writers = mode == CORE_WRITERS_EXCLUSIVE ? -1 : writers + 1;
+    if (!is_free) throw ServerError{};
+    self.is_merging_ |= lock == CORE_MERGE_LOCK;
+    self.is_key_locked_ = lock == CORE_KEY_LOCK;
+    if (lock == CORE_WRITERS_SHARED) ++self.writers_;
+    if (lock == CORE_WRITERS_EXCLUSIVE) {
+      self.writers_ = -1;
+      ++self.exclusive_writer_locks;
+    }
+    return true;
+  }
+
+  static void release(void* context, CoreLock lock, CoreKey) {
+    MemoryHost& self = host(context);
+    if (lock == CORE_MERGE_LOCK) {
+      self.is_merging_ = false;
+    } else if (lock == CORE_KEY_LOCK) {
+      self.is_key_locked_ = false;
+    } else {
+      self.writers_ = std::max(0, self.writers_ - 1);
+    }
   }
 
   static CorePages pages(MemoryHost& self) {
@@ -131,15 +153,8 @@ struct Callbacks {
               unlocked(c).has_room_.erase(block);
               if (has_room) host(c).has_room_.insert(block);
             },
-        .lock_writers = lock_writers,
-        .unlock_writers =
-            [](void* c, CoreWriterLock) { host(c).writers_ = std::max(0, host(c).writers_ - 1); },
-        .lock_key =
-            [](void* c, CoreKey) {
-              require(!std::exchange(unlocked(c).is_key_locked_, true),
-                      "one key is locked at a time");
-            },
-        .unlock_key = [](void* c, CoreKey) { host(c).is_key_locked_ = false; },
+        .acquire = acquire,
+        .release = release,
     };
   }
 
@@ -268,7 +283,7 @@ void MemoryHost::check(bool succeeded) {
   locks_.clear();
   files_.clear();
   writers_ = 0;
-  is_key_locked_ = false;
+  is_key_locked_ = is_merging_ = false;
   throw CoreFailure(*core_last_error());
 }
 

@@ -109,6 +109,7 @@ class MemoryHost {
   size_t open_files() const { return files_.size(); }
   bool is_writer_running() const { return writers_ != 0; }
   bool is_key_locked() const { return is_key_locked_; }
+  bool is_merging() const { return is_merging_; }
   uint64_t exclusive_writer_locks = 0;
 
  private:
@@ -130,6 +131,7 @@ class MemoryHost {
   std::vector<Lock> locks_;
   int writers_ = 0;  // -1 if exclusive
   bool is_key_locked_ = false;
+  bool is_merging_ = false;
 };
 
 }  // namespace pgdisk::test
