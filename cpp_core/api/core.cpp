@@ -139,16 +139,7 @@ bool core_summary(const CorePages* pages, CoreSummary* summary) {
                 .has_row_codes = meta.has_row_table(),
                 .live_records = meta.live_records,
                 .dead_records = meta.dead_records,
-                .unlinked_rows = 0};
-  });
-}
-
-bool core_summary(const CorePages* pages, CoreSummary* summary) {
-  return guarded([&] {
-    pgdisk::Pages plain_pages(*pages);
-    const auto meta = pgdisk::Metapage::read(plain_pages);
-    *summary = {static_cast<int>(meta.version), meta.live_records, meta.dead_records,
-                pgdisk::Backlog::size(plain_pages, meta)};
+                .unlinked_rows = pgdisk::Backlog::size(plain_pages, meta)};
   });
 }
 

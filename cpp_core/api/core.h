@@ -93,7 +93,7 @@ bool core_consolidate(const CorePages *pages, size_t memory_bytes, CoreVacuumCou
 
 /* Inspection */
 
-/* What the metapage tells. */
+/* What one or two pages tell. */
 typedef struct CoreSummary
 {
 	int format_version;
@@ -103,8 +103,6 @@ typedef struct CoreSummary
 	uint64_t dead_records; /* awaiting consolidation */
 	uint64_t unlinked_rows;
 } CoreSummary;
-
-bool core_summary(const CorePages *pages, CoreSummary *summary);
 
 bool core_summary(const CorePages *pages, CoreSummary *summary);
 

@@ -154,15 +154,6 @@ typedef struct CoreVacuumCounts
 
 /* Inspection */
 
-/* From one or two pages, whatever the index's size. All but the last are estimates. */
-typedef struct CoreSummary
-{
-	int format_version;
-	uint64_t live_records;
-	uint64_t dead_records;
-	uint64_t unlinked_rows;
-} CoreSummary;
-
 typedef struct CoreStats
 {
 	int format_version;
