@@ -13,6 +13,10 @@ PYTEST_ARGS ?= test/server
 FUZZ_ARGS ?= -seed=1 -max_total_time=15 -verbosity=0
 export FUZZ_ARGS
 
+# The release that test-upgrade starts from: 1.0.0.
+OLD_RELEASE ?= a3b1536
+
+# To test in a server that you have, give its folder as SERVER, and a name for its objects as PG.
 SERVER = $(BUILD)/pg$(PG)/server
 export PG_CONFIG = $(SERVER)/bin/pg_config
 export PYTHONPATH = $(CURDIR)/scripts
@@ -30,10 +34,13 @@ IN_CLUSTER = python scripts/cluster.py run --
 .NOTPARALLEL: test lint test-server soak
 .SILENT:
 .PHONY: server stage stage-old test test-core test-sanitized test-fuzz test-aarch64 test-regress \
-	test-isolation test-server test-bench test-dist soak demo demo-stop bench dist
+	test-isolation test-server test-bench test-dist test-upgrade test-assert soak demo demo-stop bench dist
 
 server:
+ifeq ($(origin SERVER),file)
 	scripts/install-server $(PG) $(SERVER)
+endif
+	mkdir -p $(BUILD)/pg$(PG)
 
 # Builds, and installs into the private server.
 stage: server
@@ -65,14 +72,33 @@ test-isolation: stage
 		{ cat $(BUILD)/pg$(PG)/output_iso/regression.diffs; exit 1; }
 
 # pg_upgrade's test needs the build in an older server too.
+test-server soak: stage
+ifeq ($(origin SERVER),file)
 test-server soak: export PGDISK_OLD_BINDIR = $(BUILD)/pg17/server/bin
-test-server soak: stage stage-old
+test-server soak: stage-old
+endif
 
 stage-old:
 	$(MAKE) -f scripts/tasks.mk stage PG=17
 
 test-server:
 	pytest -m 'not soak' $(PYTEST_ARGS)
+
+# It needs git's history. Without that, test-server has a saved cluster.
+test-upgrade: stage
+	scripts/test-upgrade $(OLD_RELEASE) $(PG) $(BUILD)/pg$(PG)/old-release
+
+# Takes ASSERT_SERVER=folder, or builds one from POSTGRES_SOURCE=folder and PGVECTOR_SOURCE=folder.
+ASSERT_SERVER ?= $(BUILD)/assert/server
+test-assert:
+ifdef POSTGRES_SOURCE
+	scripts/build-assert-server "$(POSTGRES_SOURCE)" "$(PGVECTOR_SOURCE)" $(BUILD)/assert
+endif
+	$(ASSERT_SERVER)/bin/pg_config --configure | grep --quiet -e --enable-cassert || { \
+		echo "Set ASSERT_SERVER to a server with assertions, or POSTGRES_SOURCE and" \
+			"PGVECTOR_SOURCE to build one." >&2; exit 1; }
+	$(MAKE) --keep-going -f scripts/tasks.mk PG=assert SERVER=$(abspath $(ASSERT_SERVER)) \
+		test-regress test-isolation test-server
 
 test-bench:
 	pytest --quiet bench

@@ -13,9 +13,10 @@ from pathlib import Path
 
 import numpy as np
 
+from exact import assert_good_answers
 from servers import relation_file, start_server
-from tables import copy_rows, create_index, create_table, stats
-from vectors import clusters, shuffled
+from tables import copy_rows, create_index, create_table, scalar, stats, verify
+from vectors import clusters, queries_near, shuffled
 
 FOLDER = Path(__file__).parents[1] / "fixtures"
 DIMENSIONS = 8
@@ -55,6 +56,13 @@ def live_a_little(db):
     for deleted in ("id % 20 = 3 OR id >= 2000", "id % 200 = 5"):
         db.execute(f"DELETE FROM items WHERE {deleted}")
         db.execute("VACUUM (FREEZE, INDEX_CLEANUP on) items")
+
+
+def assert_indexes_sound(db, points):
+    for index, (metric, _) in INDEXES.items():
+        verify(db, index)
+        assert stats(db, index)["rows"] == scalar(db, "SELECT count(*) FROM items")
+        assert_good_answers(db, queries_near(points), metric=metric)
 
 
 def portable_pages(path):

@@ -5,17 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from exact import assert_good_answers
-from format_fixture import FOLDER, INDEXES, install_files
-from tables import copy_rows, scalar, stats, verify
+from format_fixture import FOLDER, INDEXES, assert_indexes_sound, install_files
+from tables import copy_rows, stats
 from vectors import queries_near
-
-
-def assert_indexes_sound(db, points):
-    for index, (metric, _) in INDEXES.items():
-        verify(db, index)
-        assert stats(db, index)["rows"] == scalar(db, "SELECT count(*) FROM items")
-        assert_good_answers(db, queries_near(points), metric=metric)
 
 
 @pytest.mark.parametrize("version", [1, 2])

@@ -93,34 +93,3 @@ def test_pg_upgrade_needs_no_reindex(new_server):
             db.execute("DELETE FROM items WHERE id % 10 = 1")
             db.execute("VACUUM items")
             assert_sound(db, POINTS)
-
-
-def test_version_1_0_works_as_it_is_and_updates_to_a_new_installation(bare_db):
-    db = bare_db
-    objects = """
-        SELECT array_agg((pg_describe_object(classid, objid, 0), pg_get_functiondef(p.oid), proacl,
-            obj_description(objid))::text ORDER BY pg_describe_object(classid, objid, 0))
-        FROM pg_depend LEFT JOIN pg_proc p ON p.oid = objid
-        WHERE refobjid = (SELECT oid FROM pg_extension WHERE extname = 'pgdisk') AND deptype = 'e'
-    """
-    measure = "SELECT to_jsonb(r) FROM diskann_recall('ann', 10, 20, '{0}') r"
-    with db.transaction(force_rollback=True):
-        db.execute("CREATE EXTENSION pgdisk CASCADE")
-        assert scalar(db, "SELECT extversion FROM pg_extension WHERE extname = 'pgdisk'") == "1.1"
-        new_objects = scalar(db, objects)
-
-    db.execute("CREATE EXTENSION pgdisk VERSION '1.0' CASCADE")
-    indexed_table(db, POINTS)
-    assert_sound(db, POINTS)
-    assert scalar(db, "SELECT rows FROM diskann_stats('ann')") == len(POINTS)
-    assert scalar(db, "SELECT diskann_prewarm('ann')") > 0
-    old = scalar(db, measure)
-    assert set(old) == {"l_value_is", "recall", "index_ms", "exact_ms"}
-    assert scalar(db, "SELECT hops FROM diskann_last_scan()") > 0
-
-    db.execute("ALTER EXTENSION pgdisk UPDATE")
-    assert scalar(db, objects) == new_objects
-    new = scalar(db, measure)
-    assert new["recall"] == old["recall"] >= 0.95
-    assert new["self_recall"] == 1
-    assert_sound(db, POINTS)

@@ -31,8 +31,9 @@ step vacuum { VACUUM (TRUNCATE off) items; }
 step insert { INSERT INTO items SELECT -i, ARRAY[i / 10.0, 0.5] FROM generate_series(1, 300) i; }
 step verify { SELECT rows, tombstones FROM diskann_verify('ann'), diskann_stats('ann'); }
 
-permutation delete open fetch vacuum fetch insert fetch skip fetch close search verify
-permutation combine delete open fetch vacuum fetch insert fetch skip fetch close search verify
+# The second VACUUM is for any page of the table that the cursor had pinned during the first.
+permutation delete open fetch vacuum fetch insert fetch skip fetch close vacuum search verify
+permutation combine delete open fetch vacuum fetch insert fetch skip fetch close vacuum search verify
 
 # Rows deleted after the snapshot was taken stay in the scan.
 permutation open fetch delete vacuum insert fetch skip fetch close vacuum search verify
