@@ -92,12 +92,23 @@ def counting_script(statement: str, *, fault_in: bool) -> str:
 
 
 def rows_per_second(
-    table: Table, statement: str, ids: range, *, clients: int = 1, fault_in: bool = True
+    table: Table,
+    statement: str,
+    ids: range,
+    *,
+    clients: int = 1,
+    fault_in: bool = True,
+    protocol: str = "prepared",
 ) -> float:
     """Runs the statement once for each :id, in a transaction of its own."""
     each = len(ids) // clients
     numbered = f"\\set id {ids.start} + :client_id * {each} + :n - 1\n{statement}"
-    options = ("--define=n=-1", f"--client={clients}", f"--transactions={1 + each}")
+    options = (
+        "--define=n=-1",
+        f"--client={clients}",
+        f"--transactions={1 + each}",
+        f"--protocol={protocol}",
+    )
     runs = run_script(table, counting_script(numbered, fault_in=fault_in), options)
     return clients / fmean(run.seconds for run in runs)
 

@@ -7,9 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from bench.engines import ENGINES
-from bench.results import Series
+from bench.results import NO_SEARCH, Series
 
-NO_SEARCH = "no search"
 AXIS_LABELS = {
     "search": ("recall@10", "queries a second, one client"),
     "steady": ("seconds since the writes began", "median search latency, ms"),

@@ -4,12 +4,14 @@ import math
 from collections import defaultdict
 
 from bench.engines import ENGINES
-from bench.results import Figure
+from bench.results import BEST_PEER, NO_SEARCH, Figure
 
 LEGEND = (
     '"Against" is how many times better: under 1 is a loss. "none" is a figure that could not be '
     "taken, as when an index never reaches the recall."
 )
+
+SHARE_OF_NO_SEARCH = 0.75
 
 Line = dict[str, Figure]  # by engine
 
@@ -30,9 +32,17 @@ def subject_of(line: Line) -> Figure | None:
     return line.get(next(iter(line.values())).measure.subject)
 
 
+def resolved(line: Line, engine: str) -> str:
+    """Gives BEST_PEER the name of the peer that is best in this line."""
+    if engine != BEST_PEER:
+        return engine
+    peers = [name for name in line if name in ENGINES and ENGINES[name].is_peer]
+    return min(peers, key=lambda name: advantage(line, name) or math.inf, default=engine)
+
+
 def advantage(line: Line, engine: str) -> float | None:
     """How many times better the subject is than this engine."""
-    ours, theirs = subject_of(line), line.get(engine)
+    ours, theirs = subject_of(line), line.get(resolved(line, engine))
     if not (ours and theirs and ours.value and theirs.value) or min(ours.value, theirs.value) < 0:
         return None
     return ours.value / theirs.value if ours.measure.higher_is_better else theirs.value / ours.value
@@ -57,10 +67,13 @@ def target_cells(line: Line) -> list[str]:
         return [f"{'≥' if sign > 0 else '≤'} {number(measure.limit)}", "yes" if met else "**no**"]
     if measure.advantage is None:
         return ["", ""]
-    factor = advantage(line, measure.baseline)
+    baseline = resolved(line, measure.baseline)
+    factor = advantage(line, baseline)
     if factor is not None and factor >= measure.advantage:
         verdict = "yes"
-    elif ours.value is None or (factor is not None and not line[measure.baseline].cut_short):
+    elif (advantage(line, NO_SEARCH) or 0) >= SHARE_OF_NO_SEARCH:
+        verdict = f"yes, by {NO_SEARCH}"
+    elif ours.value is None or (factor is not None and not line[baseline].cut_short):
         verdict = "**no**"
     else:
         verdict = "not known"
@@ -74,8 +87,9 @@ def table(figures: list[Figure], *, worst_first: bool) -> list[str]:
     sets = list(dict.fromkeys(figure.data for figure in figures))
     keys = sorted(lines, key=lambda key: sets.index(key[0]))
     if worst_first:
-        keys.sort(key=lambda key: advantage(lines[key], "hnsw") or math.inf)
-    engines = [name for name in ENGINES if any(figure.engine == name for figure in figures)]
+        keys.sort(key=lambda key: advantage(lines[key], BEST_PEER) or math.inf)
+    present = {figure.engine for figure in figures}
+    engines = [name for name in (*ENGINES, NO_SEARCH) if name in present]
     others = [name for name in engines if name != figures[0].measure.subject]
 
     rows = [["Data", "Measure", *engines, *(f"Against {name}" for name in others), "Target", "Met"]]

@@ -4,6 +4,10 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+# These stand in the place of an engine's name.
+NO_SEARCH = "no search"
+BEST_PEER = "the best peer"
+
 
 @dataclass(frozen=True)
 class Measure:
@@ -23,6 +27,11 @@ def gain(name: str, *, advantage: float | None = None, at_least: float | None = 
 
 def cost(name: str, *, advantage: float | None = None, at_most: float | None = None) -> Measure:
     return Measure(name, False, advantage, at_most)
+
+
+def against_peers(name: str, *, higher_is_better: bool = True) -> Measure:
+    """Twice the best of them. A line that has a figure for NO_SEARCH may come near that instead."""
+    return Measure(name, higher_is_better, advantage=2, baseline=BEST_PEER)
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,10 @@ def with_row_count(dataset: Dataset, count: int) -> Dataset:
     return replace(dataset, name=f"blends of {dataset.name}", rows=rows, queries=queries)
 
 
+def sampled(dataset: Dataset, count: int) -> Dataset:
+    return replace(dataset, rows=dataset.rows[:: max(1, len(dataset.rows) // count)][:count])
+
+
 def with_dimensions(dataset: Dataset, dimensions: int) -> Dataset:
     """Through a random layer of a neural network, which keeps neighbours near but has full rank."""
     centre, spread = dataset.rows.mean(axis=0), dataset.rows.std(axis=0)

@@ -12,9 +12,10 @@ from psycopg import sql
 
 from bench.datasets import OPERATORS, Dataset
 from bench.engines import Engine
-from bench.loading import FILTER_VALUES, copy_rows, filter_columns
+from bench.loading import FILTER_VALUES, filter_columns
 from bench.readers import Array
 from bench.server import Server
+from binary_copy import copy_vectors
 from cluster import Settings
 
 INDEX = "items_embedding_idx"
@@ -119,7 +120,7 @@ class Table:
         columns = {"id": first_id + np.arange(len(vectors)), **(columns or {})}
         with self.connect() as connection:
             start = time.perf_counter()
-            copy_rows(connection, table, self.dataset.type, vectors, columns)
+            copy_vectors(connection, table, columns, "embedding", vectors, self.dataset.type)
             return time.perf_counter() - start
 
     def note(self, name: str) -> float | None:

@@ -8,7 +8,7 @@ from bench import datasets
 from bench.readers import read_vectors
 from bench.recall import interpolate
 from bench.report import markdown
-from bench.results import Figure, Results, cost
+from bench.results import NO_SEARCH, Figure, Results, against_peers, cost
 from bench.synthetic import blends
 from bench.truth import Truth
 
@@ -87,3 +87,22 @@ def test_verdict_on_the_latest_figures(tmp_path, peer, cut_short, ending):
     results.add(Figure("vacuum", "v", "hnsw", measure, peer, cut_short))
     results.add(Figure("vacuum", "v", "pgdisk", measure, 2, False))
     assert markdown(results.read()[0]).strip().endswith(ending)
+
+
+def test_wide_suite_ranks_by_the_best_peer():
+    speeds = {
+        "won": {"pgdisk": 9, "hnsw": 1, "vchordrq": 3},
+        "lost": {"pgdisk": 9, "hnsw": 10, "vchordrq": 1, NO_SEARCH: 13},
+        "at the limit": {"pgdisk": 9, "hnsw": 1, "vchordrq": 8, NO_SEARCH: 12},
+    }
+    figures = [
+        Figure("wide", "v", engine, against_peers(name), value, False)
+        for name, line in speeds.items()
+        for engine, value in line.items()
+    ]
+    rows = [line.split(" | ") for line in markdown(figures).splitlines()[-3:]]
+    assert [(row[1], row[-1]) for row in rows] == [
+        ("lost", "**no** |"),
+        ("at the limit", "yes, by no search |"),
+        ("won", "yes |"),
+    ]

@@ -30,10 +30,13 @@ class Trial:
         table.warm()
         return table
 
-    def record(self, measure: Measure, value: float | None, *, cut_short: bool = False) -> None:
-        figure = Figure(self.suite, self.dataset.label, self.engine.name, measure, value, cut_short)
+    def record(
+        self, measure: Measure, value: float | None, *, cut_short: bool = False, engine: str = ""
+    ) -> None:
+        name = engine or self.engine.name
+        figure = Figure(self.suite, self.dataset.label, name, measure, value, cut_short)
         self.results.add(figure)
-        print(f"    {measure.name}: {shown(figure)}", flush=True)
+        print(f"    {measure.name}: {shown(figure)} {engine}".rstrip(), flush=True)
 
     def plot(self, points: list[tuple[float, float]], name: str = "") -> None:
         self.results.add(Series(self.suite, self.dataset.label, name or self.engine.name, points))

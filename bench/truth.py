@@ -6,12 +6,13 @@ import numpy as np
 
 from bench.datasets import Dataset, cached_array, digest
 from bench.readers import Array
+from neighbors import count_matches, distances_to
 
 BLOCK_ROWS = 16384
 
 
 def distances(metric: str, queries: Array, rows: Array) -> Array:
-    """A matrix in which each query's line is in the order of the metric."""
+    """A matrix in which each query's line is in the order of the metric, but for rounding."""
     products = queries @ rows.T
     if metric == "l2":
         products -= (rows**2).sum(axis=1) / 2
@@ -48,8 +49,9 @@ class Truth:
         )
 
     def recall(self, query: int, found: Sequence[int]) -> float:
-        """A row as near as the k-th counts, so ties cost nothing."""
-        rows = self.dataset.rows[[*self.ids[query], *set(found)]].astype(np.float64)
-        vector = self.dataset.queries[query : query + 1].astype(np.float64)
-        true, given = np.split(distances(self.dataset.metric, vector, rows)[0], [self.k])
-        return min(1.0, int((given <= true.max() + 1e-12 * abs(true.max())).sum()) / self.k)
+        data = self.dataset
+        given, true = (
+            distances_to(data.metric, data.queries[query], data.rows[ids])
+            for ids in (list(set(found)), self.ids[query])
+        )
+        return count_matches(given, true) / self.k

@@ -59,7 +59,7 @@ SUITES = {
     "churn": Suite(churn.run, rows=40_000),
     "findable": Suite(findable.run, (*ALL_DATA, "fashion", "tokens"), 100_000, ours),
     "combining": Suite(combining.run, rows=300_000, engines=on_and_off),
-    "wide": Suite(wide.run, ("tokens",), rows=10_000),
+    "wide": Suite(wide.run, ("fashion",)),
     "prepare-filters": Suite(filters.prepare, ("sift", "minilm")),
     "prepare-scale": Suite(scale.prepare, engines=ours),
     "scale": Suite(scale.run, engines=ours),

@@ -4,13 +4,13 @@ import time
 
 import numpy as np
 
-from bench.loading import copy_rows
 from bench.recall import Probe
 from bench.results import cost, gain
 from bench.suites.vacuum import timed_vacuum
 from bench.table import Table
 from bench.trial import Trial
 from bench.truth import Truth
+from binary_copy import copy_vectors
 
 ROUNDS = 50
 SHARE = 0.05
@@ -41,7 +41,9 @@ class Churn:
         new = live[leaving]
         with self.table.connect() as connection:
             connection.execute("DELETE FROM items WHERE id = ANY(%s)", [absent[coming].tolist()])
-            copy_rows(connection, "items", dataset.type, dataset.rows[new], {"id": new})
+            copy_vectors(
+                connection, "items", {"id": new}, "embedding", dataset.rows[new], dataset.type
+            )
         timed_vacuum(self.table, self.trial.peer_seconds)
 
 

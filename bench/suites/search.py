@@ -2,9 +2,8 @@
 
 from bench.engines import HNSW
 from bench.pgbench import statements_per_second
-from bench.plots import NO_SEARCH
 from bench.recall import Probe, interpolate
-from bench.results import gain
+from bench.results import NO_SEARCH, gain
 from bench.table import Table
 from bench.trial import Trial
 from bench.truth import Truth

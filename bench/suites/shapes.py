@@ -2,16 +2,15 @@
 
 from statistics import median
 
-from bench.datasets import OPERATORS
 from bench.pgbench import statements_per_second
 from bench.results import cost
 from bench.table import Table
 from bench.trial import Trial
+from bench.ways import Statement, arguments
 
-QUERIES = 300
 ROUNDS = 3
 
-# {d} is the distance from the query, {n} a row's id, and {r} a distance that most rows exceed.
+# The text of a Statement, in which {r} is a distance that most rows exceed.
 TOP = "SELECT id, {d} AS d FROM items ORDER BY 2 LIMIT 10"
 TOP_FORTY = TOP.replace("10", "40")
 BEST_OF_GROUPS = f"SELECT id / 4, min(d) FROM ({TOP_FORTY}) s GROUP BY 1 ORDER BY 2 LIMIT 10"
@@ -56,21 +55,21 @@ SHAPES = {
 }
 
 
-def statements(table: Table, shape: str, radius: float) -> list[str]:
-    operator, step = OPERATORS[table.dataset.metric], len(table.dataset.rows) // QUERIES
-    return [
-        shape.format(d=f"(embedding {operator} '{text}')", op=operator, n=i * step, r=radius)
-        for i, text in enumerate(table.dataset.query_texts[:QUERIES])
-    ]
+def statements(table: Table, shape: str) -> list[str]:
+    return [Statement(shape).filled(table, *each) for each in arguments(table)]
+
+
+def usual_radius(table: Table) -> str:
+    """Half of the queries have fewer than five rows within it."""
+    with table.connect() as connection:
+        return str(median(connection.execute(s).fetchall()[4][1] for s in statements(table, TOP)))
 
 
 def run(trial: Trial) -> None:
     table = trial.indexed()
-    with table.connect() as connection:
-        # Half of the queries then have fewer than five rows within it.
-        radius = median(connection.execute(s).fetchall()[4][1] for s in statements(table, TOP, 0))
+    radius = usual_radius(table)
     for name, forms in SHAPES.items():
-        natural, by_hand = (statements(table, form, radius) for form in forms)
+        natural, by_hand = (statements(table, form.replace("{r}", radius)) for form in forms)
         ratio = median(
             statements_per_second(table, by_hand, seconds=0.2)
             / statements_per_second(table, natural, seconds=0.2)

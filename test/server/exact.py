@@ -1,9 +1,9 @@
 """Compares what the index answers with what a sequential scan answers."""
 
 import math
-from collections import Counter
 from contextlib import contextmanager
 
+from neighbors import count_matches, recall_among
 from tables import OPERATORS, verify
 from vectors import literal, queries_near
 
@@ -76,8 +76,7 @@ def sort_key(distance):
 def recall(db, searches, settings=FORCE_INDEX):
     """The share of the exact answers that searches for (id, distance) return.
 
-    Fails unless each result is as long as the exact one, sorted, and free of repeats. Rows are
-    matched by distance, so it does not matter which of several equally near rows is returned.
+    Fails unless each result is as long as the exact one, sorted, and free of repeats.
     """
     matched = total = 0
     for sql in searches:
@@ -87,7 +86,7 @@ def recall(db, searches, settings=FORCE_INDEX):
         assert len(found) == len(truth), sql
         assert found == sorted(found), sql
         assert len({row_id for row_id, _ in rows}) == len(rows), sql
-        matched += (Counter(found) & Counter(truth)).total()
+        matched += count_matches(found, truth)
         total += len(truth)
     assert total > 0, "the searches match no rows"
     return matched / total
@@ -98,6 +97,17 @@ def assert_good_answers(db, queries, k=10, *, minimum=0.95, **search):
     searches = [nearest(query, k, **search) for query in queries]
     assert is_search(db, searches[0], FORCE_INDEX)
     assert recall(db, searches) >= minimum
+
+
+def assert_good_answers_among(db, points, queries, k=10, *, step=1):
+    """For a table on other servers, whose ids are positions in `points`: every `step`-th passes."""
+    recalls = []
+    for query in queries:
+        rows = fetch(db, nearest(query, k, where=f"id % {step} = 0" if step > 1 else "true"))
+        assert len(rows) == k
+        assert rows == sorted(rows, key=lambda row: row[1])
+        recalls.append(recall_among(points[::step], query, [row[0] // step for row in rows], k))
+    assert sum(recalls) / len(recalls) >= 0.95
 
 
 def assert_sound(db, points, **search):

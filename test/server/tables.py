@@ -5,6 +5,8 @@ Names and keys are pieces of SQL, so a test may pass quoted or qualified ones.
 
 import numpy as np
 
+from binary_copy import copy_vectors
+
 OPERATORS = {"l2": "<->", "cosine": "<=>", "ip": "<#>"}
 
 # Given to every index that create_index makes. conftest.py sets them for each test.
@@ -19,26 +21,7 @@ def create_table(db, dimensions, *, table="items", kind="vector", persistence=""
 
 def copy_rows(db, points, *, first_id=0, table="items", kind="vector"):
     """Appends the points, with consecutive ids, by binary COPY."""
-    rows, dimensions = points.shape
-    element = np.dtype({"vector": ">f4", "halfvec": ">f2"}[kind])
-    layout = [
-        ("field_count", ">i2"),
-        ("id_bytes", ">i4"),
-        ("id", ">i4"),
-        ("vector_bytes", ">i4"),
-        ("dimensions", ">i2"),
-        ("unused", ">i2"),
-        ("elements", element, (dimensions,)),
-    ]
-    tuples = np.zeros(rows, layout)
-    tuples["field_count"] = 2
-    tuples["id_bytes"] = 4
-    tuples["id"] = np.arange(first_id, first_id + rows)
-    tuples["vector_bytes"] = 4 + dimensions * element.itemsize
-    tuples["dimensions"] = dimensions
-    tuples["elements"] = points
-    with db.cursor().copy(f"COPY {table} (id, v) FROM STDIN (FORMAT binary)") as copy:
-        copy.write(b"PGCOPY\n\xff\r\n\0" + bytes(8) + tuples.tobytes() + b"\xff\xff")
+    copy_vectors(db, table, {"id": first_id + np.arange(len(points))}, "v", points, kind)
 
 
 def with_clause(**options):

@@ -26,6 +26,7 @@ from llama_index.core.schema import TextNode
 from llama_index.core.vector_stores import VectorStoreQuery
 from llama_index.vector_stores.postgres import PGVectorStore as LlamaIndexStore
 
+from neighbors import recall_among
 from servers import assert_index_was_scanned
 from tables import create_index
 
@@ -66,11 +67,10 @@ def embed(text):
 def assert_semantic_search(db, found):
     """`found` is what a client, now disconnected, got as the ten sentences nearest QUESTION."""
     embeddings = np.array([embed(sentence) for sentence in SENTENCES])
-    similarities = embeddings @ embed(QUESTION) / np.linalg.norm(embeddings, axis=1)
-    truth = {SENTENCES[i] for i in np.argsort(-similarities)[:10]}
+    positions = map(SENTENCES.index, found)
     assert found[0] == ANSWER
     assert len(found) == 10
-    assert len(truth.intersection(found)) >= 9
+    assert recall_among(embeddings, np.array(embed(QUESTION)), positions, 10, "cosine") >= 0.9
     assert_index_was_scanned(db)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from exact import FORBID_INDEX, FORCE_INDEX, buffers, fetch, is_search
+from neighbors import recall_among
 from servers import start_server
 from tables import indexed_table, last_scan
 from vectors import clusters, gaussian, literal, queries_near, shuffled
@@ -254,8 +255,7 @@ def test_pages_repeat_nothing_and_miss_no_more_than_one_long_limit(db):
             after = f"({distance}, id) > ('{last!r}'::float8, {last_id})"
             found["keyset"] += fetch(db, f"{select} WHERE {after} ORDER BY 2, 1 LIMIT 10")
             last_id, last = found["keyset"][-1]
-        truth = set(np.argsort(np.linalg.norm(points - query, axis=1))[:100].tolist())
         for way, rows in found.items():
             assert len({row[0] for row in rows}) == 100, way
-            missed[way] += len(truth - {row[0] for row in rows})
+            missed[way] += round(100 - 100 * recall_among(points, query, [r[0] for r in rows], 100))
     assert max(missed["offset"], missed["keyset"]) <= missed["long"], missed

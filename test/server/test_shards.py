@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from psycopg import sql
 
-from exact import fetch, is_search, nearest, plan_nodes
+from exact import assert_good_answers_among, is_search, nearest, plan_nodes
 from servers import assert_index_was_scanned
 from tables import copy_rows, create_index, create_table
 from vectors import clusters, queries_near, shuffled
@@ -55,16 +55,8 @@ def test_merged_search_uses_every_index_and_keeps_its_recall(db, shards):
     queries = queries_near(POINTS, 30)
     assert "Merge Append" in [node["Node Type"] for node in plan_nodes(db, nearest(queries[0]))]
 
-    for k, where, step in ((10, "true", 1), (100, "true", 1), (10, "id % 10 = 0", 10)):
-        ids = np.arange(0, len(POINTS), step)
-        matched = 0
-        for query in queries:
-            rows = fetch(db, nearest(query, k, where=where))
-            assert len(rows) == k
-            assert rows == sorted(rows, key=lambda row: row[1])
-            truth = ids[np.argsort(np.linalg.norm(POINTS[ids] - query, axis=1))[:k]]
-            matched += len(set(truth).intersection(row_id for row_id, _ in rows))
-        assert matched / (k * len(queries)) >= 0.95
+    for k, step in ((10, 1), (100, 1), (10, 10)):
+        assert_good_answers_among(db, POINTS, queries, k, step=step)
 
     db.execute("SELECT postgres_fdw_disconnect_all()")
     for shard in shards:
@@ -82,11 +74,4 @@ def test_a_local_partition_is_searched_beside_the_shards(db, shards):
     everything = np.concatenate([POINTS, local])
     queries = queries_near(POINTS, 20)
     assert is_search(db, nearest(queries[0]))
-
-    matched = 0
-    for query in queries:
-        rows = fetch(db, nearest(query))
-        assert rows == sorted(rows, key=lambda row: row[1])
-        truth = np.argsort(np.linalg.norm(everything - query, axis=1))[:10]
-        matched += len(set(truth).intersection(row_id for row_id, _ in rows))
-    assert matched / (10 * len(queries)) >= 0.95
+    assert_good_answers_among(db, everything, queries)
