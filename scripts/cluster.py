@@ -21,7 +21,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -69,17 +69,10 @@ class Cluster:
         self.log = self.folder / "server.log"
 
     @classmethod
-    def create(
-        cls,
-        settings: Settings | None = None,
-        *,
-        folder: Path | None = None,
-        bindir: Path | None = None,
-        initdb_options: Sequence[str] = (),
-    ) -> Self:
+    def create(cls, settings: Settings | None = None) -> Self:
         """A new, running cluster."""
-        cluster = cls(folder, bindir)
-        cluster.initdb(*initdb_options)
+        cluster = cls()
+        cluster.initdb()
         cluster.start(settings)
         return cluster
 
@@ -101,6 +94,13 @@ class Cluster:
         self._make_folder()
         defaults = ("--auth=trust", "--no-sync", "--encoding=UTF8", "--locale=C")
         self.run("initdb", f"--username={SUPERUSER}", *defaults, *options, self.data)
+
+    def copy(self) -> Self:
+        """A new, stopped cluster with the data of this one, which must be stopped."""
+        copy = type(self)(bindir=self.bindir)
+        copy._make_folder()
+        subprocess.run(["cp", "--archive", self.data, copy.data], check=True)
+        return copy
 
     def standby(self, settings: Settings | None = None) -> Self:
         """A new, running hot standby that streams from this cluster."""

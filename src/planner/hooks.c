@@ -81,11 +81,15 @@ join_search_callback(PlannerInfo *root, int levels, List *rels)
 	DiskannSearch *search = possible_search(root);
 	bool has_scans = search != NULL && search->table != NULL;
 	List *query_pathkeys = root->query_pathkeys;
+	List *sort_pathkeys = root->sort_pathkeys;
 	RelOptInfo *joined;
 
-	/* A join keeps its outer input's order only if that is the one that the query wants. */
+	/*
+	 * A join keeps its outer input's order only if that is the one that the query wants. Which of
+	 * these two fields says so depends on the server's version.
+	 */
 	if (has_scans)
-		root->query_pathkeys = search->scan_keys;
+		root->query_pathkeys = root->sort_pathkeys = search->scan_keys;
 	if (next_join_search != NULL)
 		joined = next_join_search(root, levels, rels);
 	else if (enable_geqo && levels >= geqo_threshold)
@@ -93,6 +97,7 @@ join_search_callback(PlannerInfo *root, int levels, List *rels)
 	else
 		joined = standard_join_search(root, levels, rels);
 	root->query_pathkeys = query_pathkeys;
+	root->sort_pathkeys = sort_pathkeys;
 
 	if (has_scans && bms_equal(joined->relids, root->all_query_rels))
 		diskann_take_ordered_paths(root, search, joined);

@@ -62,7 +62,7 @@ def database(server):
     """The name of a new database in the shared cluster, with the extension and nothing else."""
     name = f"test_{next(database_numbers)}"
     with server.connect() as admin:
-        admin.execute(f"CREATE DATABASE {name}")
+        admin.execute(f"CREATE DATABASE {name} STRATEGY file_copy")
     yield name
     with server.connect() as admin:
         admin.execute(f"DROP DATABASE {name} WITH (FORCE)")

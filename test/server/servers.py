@@ -1,5 +1,7 @@
 """Clusters and databases as the tests want them."""
 
+import atexit
+import functools
 import os
 import re
 import shutil
@@ -17,13 +19,26 @@ from tables import create_index, scalar
 TEST_SETTINGS = {"fsync": "off", "autovacuum": "off", "jit": "off", "statement_timeout": "10min"}
 
 
-def start_server(settings=None, **options):
-    """A running cluster, with the extension in its databases postgres and template1."""
-    server = Cluster.create(TEST_SETTINGS | (settings or {}), **options)
-    try:
+@functools.cache
+def template(bindir, initdb_options, with_extension):
+    """A stopped cluster, since copying one takes a fraction of the time of making one."""
+    cluster = Cluster(bindir=bindir)
+    atexit.register(cluster.destroy)
+    cluster.initdb(*initdb_options)
+    if with_extension:
+        cluster.start(TEST_SETTINGS)
         for database in ("postgres", "template1"):
-            with server.connect(database) as db:
+            with cluster.connect(database) as db:
                 db.execute("CREATE EXTENSION pgdisk CASCADE")
+        cluster.stop()
+    return cluster
+
+
+def start_server(settings=None, *, bindir=None, initdb_options=(), with_extension=True):
+    """A running cluster. By default its databases postgres and template1 have the extension."""
+    server = template(bindir, tuple(initdb_options), with_extension).copy()
+    try:
+        server.start(TEST_SETTINGS | (settings or {}))
     except BaseException:
         server.destroy()
         raise
@@ -41,6 +56,11 @@ def wait_until(condition, seconds=120):
 
 def backend_process(db):
     return psutil.Process(db.info.backend_pid)
+
+
+def private_bytes(db):
+    memory = backend_process(db).memory_info()
+    return memory.rss - memory.shared
 
 
 def limit_backend(server, db, resource, limit):

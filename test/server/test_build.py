@@ -10,7 +10,7 @@ import psycopg
 import pytest
 
 from exact import assert_good_answers, assert_sound
-from servers import backend_process, build_threads, limit_backend
+from servers import backend_process, build_threads, limit_backend, private_bytes
 from tables import copy_rows, create_index, create_table, scalar, stats, verify
 from vectors import clusters, gaussian, queries_near, shuffled
 
@@ -60,11 +60,6 @@ def assert_nothing_left(db):
     assert backend_process(db).num_threads() == 1
 
 
-def private_bytes(process):
-    memory = process.memory_info()
-    return memory.rss - memory.shared
-
-
 def spread_out(rows):
     return shuffled(clusters(rows, 64, count=100))
 
@@ -89,9 +84,8 @@ def test_memory_budget(connect, db, make_points, rows, megabytes):
     points = make_points(rows)
     load(db, points, FITS)
     builder = connect(options=f"-c maintenance_work_mem={megabytes}MB")
-    process = backend_process(builder)
-    idle = private_bytes(process)
-    peak = max(watch_build(builder, lambda: private_bytes(process)))
+    idle = private_bytes(builder)
+    peak = max(watch_build(builder, lambda: private_bytes(builder)))
     assert peak - idle <= (megabytes + 32) * MEGABYTE
 
     verify(db)

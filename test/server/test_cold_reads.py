@@ -5,7 +5,7 @@ import pytest
 
 from exact import FORCE_INDEX, assert_sound, fetch, nearest
 from servers import backend_process, start_server
-from tables import copy_rows, indexed_table, scalar
+from tables import copy_rows, indexed_table, last_scan, scalar
 from vectors import clusters, queries_near, shuffled
 
 POINTS = shuffled(clusters(2500))
@@ -18,10 +18,6 @@ def server(request):
     direct = "data" if request.param == "direct" else ""
     with start_server({"shared_buffers": "512kB", "debug_io_direct": direct}) as cluster:
         yield cluster
-
-
-def last_scan(db):
-    return scalar(db, "SELECT to_jsonb(s) FROM diskann_last_scan() s")
 
 
 @each_io_method

@@ -6,7 +6,7 @@ import psycopg
 import pytest
 
 from exact import uses_diskann
-from servers import backend_process
+from servers import private_bytes
 from tables import indexed_table, scalar
 from vectors import clusters, literal
 
@@ -30,11 +30,6 @@ def items(db):
     return db
 
 
-def private_bytes(db):
-    memory = backend_process(db).memory_info()
-    return memory.rss - memory.shared
-
-
 def test_a_scan_can_be_cancelled(items):
     for order in LIMITS:
         sql = searches(ROWS, order, "id < 0")
@@ -50,7 +45,7 @@ def test_a_scan_can_be_cancelled(items):
 
 def test_an_open_cursor_holds_up_no_writer(items, connect):
     writer = connect()
-    writer.execute("DELETE FROM items WHERE id % 2 = 1; SET statement_timeout = '20s'")
+    writer.execute("DELETE FROM items WHERE id % 10 = 1; SET statement_timeout = '20s'")
     with items.transaction():
         items.execute(f"DECLARE c CURSOR FOR SELECT id, {DISTANCE} FROM items ORDER BY 2")
         rows = items.execute("FETCH 10 FROM c").fetchall()
@@ -59,7 +54,7 @@ def test_an_open_cursor_holds_up_no_writer(items, connect):
         rows += items.execute("FETCH 490 FROM c").fetchall()
     ids = {row_id for row_id, _ in rows}
     assert len(ids) == 500
-    assert all(row_id >= 0 and row_id % 2 == 0 for row_id in ids)
+    assert all(row_id >= 0 and row_id % 10 != 1 for row_id in ids)
     assert rows == sorted(rows, key=lambda row: row[1])
 
 

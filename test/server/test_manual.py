@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from cluster import Cluster
-from servers import TEST_SETTINGS
+from servers import start_server
 
 ROOT = Path(__file__).parents[2]
 SQL_BLOCK = re.compile(r"^ *```sql\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
@@ -21,7 +20,7 @@ def examples(page):
 @pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.name)
 def test_examples_run(page):
     # A cluster to each page, since examples also create roles and databases.
-    with Cluster.create(TEST_SETTINGS | {"log_min_messages": "notice"}) as server:
+    with start_server({"log_min_messages": "notice"}, with_extension=False) as server:
         script = server.folder / page.name
         script.write_text(examples(page))
         script.chmod(0o644)
