@@ -9,8 +9,8 @@
 
 #include "index_am/exact_distance.h"
 #include "index_am/keys.h"
+#include "pages/guard.h"
 #include "server/compat.h"
-#include "server/row.h"
 
 struct DiskannMeasurer
 {
@@ -82,7 +82,7 @@ diskann_measure(DiskannMeasurer *measurer, CoreRow row, const struct varlena *qu
 				double *distance)
 {
 	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(measurer->executor));
-	ItemPointerData tid = diskann_tid_from_row(row);
+	ItemPointerData tid = diskann_checked_tid(measurer->scan->indexRelation, row);
 	CoreDistanceKind kind = CORE_DISTANCE_ROW_INVISIBLE;
 	bool call_again = false; /* stays false: an MVCC snapshot sees one version of a row */
 

@@ -20,7 +20,6 @@
 #include "pages/prefetch.h"
 #include "server/compat.h"
 #include "server/index_totals.h"
-#include "server/row.h"
 #include "server/settings.h"
 #include "server/sorter.h"
 
@@ -81,14 +80,15 @@ exact_distance(void *context, CoreRow row, double *distance)
 static void
 prefetch_rows(void *context, const CoreRow *rows, int count)
 {
-	Relation table = ((DiskannScan *) context)->scan->heapRelation;
+	IndexScanDesc scan = ((DiskannScan *) context)->scan;
+	Relation table = scan->heapRelation;
 
 	/* In other kinds of table, a TID need not name a block. */
 	if (table->rd_tableam != GetHeapamTableAmRoutine())
 		return;
 	for (int i = 0; i < count; i++)
 	{
-		ItemPointerData tid = diskann_tid_from_row(rows[i]);
+		ItemPointerData tid = diskann_checked_tid(scan->indexRelation, rows[i]);
 
 		PrefetchBuffer(table, MAIN_FORKNUM, ItemPointerGetBlockNumber(&tid));
 	}
@@ -331,7 +331,7 @@ diskann_get_tuple(IndexScanDesc scan, ScanDirection direction)
 	demand->row_used = false;
 	demand->rows_read++;
 	state->rows_read++;
-	scan->xs_heaptid = diskann_tid_from_row(row);
+	scan->xs_heaptid = diskann_checked_tid(scan->indexRelation, row);
 	return true;
 }
 

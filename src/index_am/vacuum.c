@@ -11,10 +11,10 @@
 #include "pages/guard.h"
 #include "pages/pages.h"
 #include "server/compat.h"
-#include "server/row.h"
 
 typedef struct DeadRowTest
 {
+	Relation index;
 	IndexBulkDeleteCallback is_dead;
 	void *state;
 } DeadRowTest;
@@ -26,7 +26,7 @@ mark_dead_rows(void *context, const CoreRow *rows, int count, bool *dead)
 
 	for (int i = 0; i < count; i++)
 	{
-		ItemPointerData tid = diskann_tid_from_row(rows[i]);
+		ItemPointerData tid = diskann_checked_tid(test->index, rows[i]);
 
 		dead[i] = test->is_dead(&tid, test->state);
 	}
@@ -58,7 +58,7 @@ IndexBulkDeleteResult *
 diskann_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
 					IndexBulkDeleteCallback is_dead, void *is_dead_state)
 {
-	DeadRowTest test = {.is_dead = is_dead, .state = is_dead_state};
+	DeadRowTest test = {.index = info->index, .is_dead = is_dead, .state = is_dead_state};
 	CoreRowVisitor visitor = {.context = &test, .visit = mark_dead_rows};
 	CoreVacuumCounts counts = {0};
 	DiskannPages pages;

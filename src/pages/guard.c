@@ -12,6 +12,7 @@
 
 #include "pages/guard.h"
 #include "pages/prefetch.h"
+#include "server/row.h"
 
 typedef struct OwnedObject
 {
@@ -43,6 +44,19 @@ diskann_report_damage(Relation index, const char *damage)
 	ereport(ERROR, errcode(ERRCODE_INDEX_CORRUPTED),
 			errmsg("index \"%s\" is damaged: %s", RelationGetRelationName(index), damage),
 			errhint("Rebuild it with REINDEX."));
+}
+
+ItemPointerData
+diskann_checked_tid(Relation index, CoreRow row)
+{
+	ItemPointerData tid = diskann_tid_from_row(row);
+	BlockNumber block = ItemPointerGetBlockNumberNoCheck(&tid);
+	OffsetNumber offset = ItemPointerGetOffsetNumberNoCheck(&tid);
+
+	/* To the buffer manager, an invalid block would mean "extend the table". */
+	if (unlikely(!BlockNumberIsValid(block) || offset == InvalidOffsetNumber))
+		diskann_report_damage(index, psprintf("it holds the invalid TID (%u,%u)", block, offset));
+	return tid;
 }
 
 static void

@@ -4,6 +4,7 @@
 #ifndef PGDISK_GUARD_H
 #define PGDISK_GUARD_H
 
+#include "storage/itemptr.h"
 #include "utils/relcache.h"
 
 #include "api/core.h"
@@ -19,5 +20,8 @@ extern void diskann_report_damage(Relation index, const char *damage) pg_attribu
 /* Calls free_object(object) when the context goes, as it does on an error too. */
 extern void diskann_free_with_context(MemoryContext context, void (*free_object)(void *object),
 									  void *object);
+
+/* For a row that comes from the index. The server asserts that a TID is valid, so we check. */
+extern ItemPointerData diskann_checked_tid(Relation index, CoreRow row);
 
 #endif

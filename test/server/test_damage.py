@@ -106,6 +106,25 @@ def test_damaged_row_table(server, connect, db):
     assert_sound(db, POINTS)
 
 
+@pytest.mark.parametrize("tid", [(1, 0), (2**32 - 1, 1)], ids=["offset", "block"])
+def test_invalid_tid_never_reaches_the_table(server, connect, db, tid):
+    indexed_table(db, POINTS)
+    table_bytes = scalar(db, "SELECT pg_relation_size('items')")
+    block, offset = map(int, scalar(db, "SELECT ctid FROM items WHERE id = 555")[1:-1].split(","))
+    good, bad = ((b << 16 | o).to_bytes(6, "little") for b, o in ((block, offset), tid))
+    with index_pages(server, db) as pages:
+        # In its record, where an empty position follows it.
+        changed = pages.tobytes().replace(good + bytes(6), bad + bytes(6))
+        pages[:] = np.frombuffer(changed, np.uint8).reshape(pages.shape)
+
+    db = connect()
+    with reports_damage(r"invalid TID"):
+        fetch(db, nearest(POINTS[555]), FORCE_INDEX)
+    with reports_damage("ann"):
+        verify(db)
+    assert scalar(db, "SELECT pg_relation_size('items')") == table_bytes
+
+
 def test_damaged_metapage(server, connect, db):
     indexed_table(db, POINTS)
     with index_pages(server, db) as pages:
