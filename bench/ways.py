@@ -1,6 +1,5 @@
 """The three ways in which applications send a statement."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bench.datasets import OPERATORS
@@ -47,17 +46,19 @@ def define_function(table: Table, statement: Statement, example: str) -> None:
             END $$""")
 
 
-def speeds(table: Table, statement: Statement) -> Iterator[tuple[str, float]]:
-    """Each way's name, and its statements a second."""
+def speeds(table: Table, statement: Statement) -> dict[str, float]:
+    """Statements a second, by way."""
     whole = [statement.filled(table, *each) for each in arguments(table)]
     calls = [f"SELECT * FROM search({vector}, {row})" for vector, row in arguments(table)]
     define_function(table, statement, whole[0])
-    for way, statements, protocol in (
-        ("plain", whole, "simple"),
-        ("prepared", whole, "prepared"),
-        ("PL/pgSQL", calls, "prepared"),
-    ):
-        speed = statements_per_second(
+    ways = {
+        "plain": (whole, "simple"),
+        "prepared": (whole, "prepared"),
+        "PL/pgSQL": (calls, "prepared"),
+    }
+    return {
+        way: statements_per_second(
             table, statements, statement.settings, seconds=WINDOW_SECONDS, protocol=protocol
         )
-        yield way, speed
+        for way, (statements, protocol) in ways.items()
+    }

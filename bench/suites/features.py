@@ -51,7 +51,7 @@ class Timer:
 
     @cached_property
     def limits(self) -> dict[str, float]:
-        return dict(speeds(self.table, Statement(WITHOUT_SEARCH)))
+        return speeds(self.table, Statement(WITHOUT_SEARCH))
 
     def tuned(self, goal: float = 0.95) -> Settings:
         return Probe(Truth(self.table.dataset, count=QUERIES), seconds=1).tune(
@@ -59,7 +59,7 @@ class Timer:
         )
 
     def time(self, name: str, text: str, settings: Settings) -> None:
-        for way, speed in speeds(self.table, Statement(text, settings)):
+        for way, speed in speeds(self.table, Statement(text, settings)).items():
             measure = self.measure(f"{name}, {way}: QPS")
             self.trial.record(measure, speed)
             if not self.is_peer:
@@ -77,7 +77,8 @@ class Timer:
 
 
 def time_shapes(timer: Timer) -> None:
-    tuned, radius = timer.tuned(), shapes.usual_radius(timer.table)
+    tuned = timer.tuned()
+    radius = shapes.usual_radius(timer.table, tuned)
     timer.time_nearest("Ten nearest", tuned)
     for name, (natural, by_hand) in shapes.SHAPES.items():
         timer.time(name, (by_hand if timer.is_peer else natural).replace("{r}", radius), tuned)

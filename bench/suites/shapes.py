@@ -7,6 +7,7 @@ from bench.results import cost
 from bench.table import Table
 from bench.trial import Trial
 from bench.ways import Statement, arguments
+from cluster import Settings
 
 ROUNDS = 3
 
@@ -59,9 +60,9 @@ def statements(table: Table, shape: str) -> list[str]:
     return [Statement(shape).filled(table, *each) for each in arguments(table)]
 
 
-def usual_radius(table: Table) -> str:
+def usual_radius(table: Table, settings: Settings | None = None) -> str:
     """Half of the queries have fewer than five rows within it."""
-    with table.connect() as connection:
+    with table.connect(settings) as connection:
         return str(median(connection.execute(s).fetchall()[4][1] for s in statements(table, TOP)))
 
 
