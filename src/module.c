@@ -8,6 +8,7 @@
 #include "utils/rel.h"
 
 #include "index_am/callbacks.h"
+#include "index_am/inserter.h"
 #include "index_am/keys.h"
 #include "index_am/options.h"
 #include "index_am/scan_counts.h"
@@ -26,6 +27,7 @@ _PG_init(void)
 	diskann_define_options();
 	diskann_install_planner_hooks();
 	diskann_install_explain_hook();
+	diskann_install_inserter_hooks();
 }
 
 Datum
@@ -48,6 +50,9 @@ diskann_handler(PG_FUNCTION_ARGS)
 	routine->ambuildempty = diskann_build_empty;
 	routine->ambuildphasename = diskann_build_phase_name;
 	routine->aminsert = diskann_insert;
+#if HAVE_INSERT_CLEANUP
+	routine->aminsertcleanup = diskann_insert_cleanup;
+#endif
 	routine->ambulkdelete = diskann_bulk_delete;
 	routine->amvacuumcleanup = diskann_vacuum_cleanup;
 	routine->amcostestimate = diskann_costestimate;

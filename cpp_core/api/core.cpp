@@ -7,16 +7,17 @@
 #include "build/builder.h"
 #include "inspect/inspect.h"
 #include "layout/backlog.h"
+#include "merge/batch_inserter.h"
 #include "search/scan.h"
+#include "update/backlog_writer.h"
 #include "update/bulk_delete.h"
-#include "update/inserter.h"
 #include "update/vacuum.h"
 
 struct CoreBuild : pgdisk::Builder {
   using Builder::Builder;
 };
-struct CoreInserter : pgdisk::Inserter {
-  using Inserter::Inserter;
+struct CoreInserter : pgdisk::BatchInserter {
+  using BatchInserter::BatchInserter;
 };
 struct CoreScan : pgdisk::Scan {
   using Scan::Scan;
@@ -84,16 +85,28 @@ bool core_build_finish(CoreBuild* build) {
 
 void core_build_free(CoreBuild* build) { delete build; }
 
-bool core_inserter_create(const CorePages* pages, CoreInserter** inserter) {
-  return guarded([&] { *inserter = new CoreInserter(*pages); });
+bool core_inserter_create(const CorePages* pages, const CoreInsertHost* host,
+                          CoreInserter** inserter) {
+  return guarded([&] { *inserter = new CoreInserter(*pages, *host); });
 }
 
 bool core_insert(CoreInserter* inserter, CoreRow row, CoreKey key, const void* vector,
-                 int beam_width) {
-  return guarded([&] { inserter->insert(row, key, vector, beam_width); });
+                 CoreArrival arrival, bool* holds_rows) {
+  return guarded([&] { *holds_rows = inserter->insert({row, key, arrival, vector}); });
+}
+
+bool core_inserter_flush(CoreInserter* inserter) {
+  return guarded([&] { inserter->flush(); });
 }
 
 void core_inserter_free(CoreInserter* inserter) { delete inserter; }
+
+bool core_link_backlog(const CorePages* pages, size_t most_rows, int beam_width) {
+  return with_index(pages, [&](auto& index) {
+    pgdisk::Inserter inserter(index, beam_width);
+    pgdisk::link_backlog(index, inserter, most_rows);
+  });
+}
 
 bool core_scan_create(const CorePages* pages, const CoreScanHost* host, CoreScan** scan) {
   return guarded([&] { *scan = new CoreScan(*pages, *host); });
@@ -123,10 +136,17 @@ bool core_consolidate(const CorePages* pages, size_t memory_bytes, CoreVacuumCou
   return guarded([&] {
     // Most VACUUMs end here, and need not load the codec.
     pgdisk::Pages plain_pages(*pages);
-    *examined = pgdisk::needs_consolidation(pgdisk::Metapage::read(plain_pages));
-    if (!*examined) return;
+    const auto meta = pgdisk::Metapage::read(plain_pages);
+    const bool has_backlog = pgdisk::Backlog::size(plain_pages, meta) > 0;
+    *examined = false;
+    if (!has_backlog && !pgdisk::needs_consolidation(meta)) return;
+
     pgdisk::Index index(*pages);
-    *counts = pgdisk::consolidate(index, memory_bytes);
+    if (has_backlog) pgdisk::link_whole_backlog(index);
+    if (!pgdisk::needs_consolidation(meta)) return;
+    const std::optional<CoreVacuumCounts> found = pgdisk::consolidate(index, memory_bytes);
+    *examined = found.has_value();
+    if (found) *counts = *found;
   });
 }
 

@@ -47,14 +47,22 @@ bool core_build_add(CoreBuild *build, CoreRow row, CoreKey key, const void *vect
 bool core_build_finish(CoreBuild *build);
 void core_build_free(CoreBuild *build);
 
-/* Insert. One inserter serves any number of rows. */
+/*
+ * Insert. One inserter serves any number of rows. It may hold them back until it is flushed, and no
+ * scan finds them meanwhile. Freeing it drops those.
+ */
 
 typedef struct CoreInserter CoreInserter;
 
-bool core_inserter_create(const CorePages *pages, CoreInserter **inserter);
+bool core_inserter_create(const CorePages *pages, const CoreInsertHost *host,
+						  CoreInserter **inserter);
 bool core_insert(CoreInserter *inserter, CoreRow row, CoreKey key, const void *vector,
-				 int beam_width);
+				 CoreArrival arrival, bool *holds_rows);
+bool core_inserter_flush(CoreInserter *inserter);
 void core_inserter_free(CoreInserter *inserter);
+
+/* Links up to so many rows of the backlog, the oldest first. */
+bool core_link_backlog(const CorePages *pages, size_t most_rows, int beam_width);
 
 /* Scan. One scan serves any number of queries, and holds no page between calls. */
 
@@ -85,8 +93,8 @@ bool core_remove_rows(const CorePages *pages, const CoreRowVisitor *visitor,
 					  CoreVacuumCounts *counts);
 
 /*
- * Repairs the graph around tombstones and frees their slots. If there are too few for that to pay,
- * it sets *examined to false, at once, and leaves counts unset.
+ * Links the backlog. Then repairs the graph around tombstones and frees their slots, unless there
+ * are too few for that to pay: in that case it sets *examined to false, and leaves counts unset.
  */
 bool core_consolidate(const CorePages *pages, size_t memory_bytes, CoreVacuumCounts *counts,
 					  bool *examined);

@@ -18,9 +18,14 @@ class BuildContext {
  public:
   BuildContext(const CoreBuildHost& build_host, const CoreOptions& build_options,
                size_t memory_bytes, size_t threads)
+      : BuildContext(build_host, build_options, Codec(Shape::choose(build_options)), memory_bytes,
+                     threads) {}
+  // For a merge, which takes the codec of its index.
+  BuildContext(const CoreBuildHost& build_host, const CoreOptions& build_options, Codec index_codec,
+               size_t memory_bytes, size_t threads)
       : host(build_host),
         options(build_options),
-        codec(Shape::choose(options)),
+        codec(std::move(index_codec)),
         memory_(std::max(memory_bytes, kLeastMemory)),
         spools(host, memory_ / 2),
         workers(std::clamp<size_t>(threads, 1, 1 + memory_ / kMemoryPerThread)) {}

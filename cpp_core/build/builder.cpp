@@ -91,7 +91,8 @@ void Builder::finish() {
   for (size_t hub = 1; hub < hubs; ++hub)
     write_hub(hub, fixed, fixed_hubs, clusters, numbering, writer);
   write_hubs_of_keys(clusters, numbering, writer);
-  write_nodes(build_, clusters, edges, back_edges, numbering, writer);
+  write_nodes(build_, clusters, edges, back_edges, numbering,
+              [&](Record node) { writer.add(node); });
   write_lists(numbering, writer);
   writer.finish();
   build_.spools.discard_all();

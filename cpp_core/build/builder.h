@@ -2,6 +2,7 @@
 #pragma once
 
 #include "build/build_context.h"
+#include "build/page_writer.h"
 #include "build/row_loader.h"
 #include "build/stages.h"
 

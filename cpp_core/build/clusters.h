@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "build/build_context.h"
@@ -45,6 +46,7 @@ inline CoreRow place_of(Record point) {
 struct Clusters {
   explicit Clusters(SpoolSpace& space)
       : points(space),
+        new_nodes(space),
         extents(space),
         centroids(space),
         packed_members(space),
@@ -60,6 +62,14 @@ struct Clusters {
   void load_centroids(uint32_t first, size_t count, size_t dims, simd::Aligned<float>& out) const {
     out.resize(count * dims);
     centroids.read(first * dims * sizeof(float), out.data(), out.size() * sizeof(float));
+  }
+
+  void add_point(MutableRecord point) {
+    const size_t stride = Points::stride_for(point.shape());
+    const auto number = static_cast<uint32_t>(points.size() / stride);
+    if (admit) admit(point);
+    if (!is_linked(point)) new_nodes.append(&number, sizeof number);
+    points.append(point.bytes(), stride);
   }
 
   // The nodes and clusters that come next are this key's, unless they continue those before.
@@ -79,9 +89,13 @@ struct Clusters {
                   .packed_bytes = 0};
   }
 
+  // If set, it sees each point once its place in the order is known, and may give it an id.
+  std::function<void(MutableRecord)> admit;
+
   uint32_t node_count = 0;
   GraphExtent open_graph{};
   Spool points;
+  Spool new_nodes;  // the numbers of those that are not linked
   Spool extents;
   Spool centroids;
   Spool packed_members;  // each cluster's offsets from its members to its centroid

@@ -25,22 +25,27 @@ void NeighborFinder::find(std::span<const LoadedCluster* const> shortlist, size_
                           size_t count, Ranked* edges) {
   shortlist_ = shortlist;
   const LoadedCluster& home = *shortlist.front();
-  points_.resize(count * codec_.dims());
-  for (size_t node = 0; node < count; ++node) {
-    codec_.decode(home.points[first + node], &points_[node * codec_.dims()]);
+  const size_t max_degree = codec_.shape().max_degree;
+  std::fill_n(edges, count * max_degree, Ranked(0, kNoId));
+  members_.clear();
+  for (size_t member = first; member < first + count; ++member) {
+    if (!keeps_edges(home.points[member])) members_.push_back(member);
   }
-  choose_probes(count);
+  if (members_.empty()) return;
+  points_.resize(members_.size() * codec_.dims());
+  for (size_t node = 0; node < members_.size(); ++node) {
+    codec_.decode(home.points[members_[node]], &points_[node * codec_.dims()]);
+  }
+  choose_probes(members_.size());
   measure_probes();
 
-  const size_t max_degree = codec_.shape().max_degree;
-  for (size_t node = 0; node < count; ++node) {
-    gather_candidates(node, home.first_node + first + node);
+  for (size_t node = 0; node < members_.size(); ++node) {
+    gather_candidates(node, home.first_node + members_[node]);
     offsets_.clear();
     for (const Record record : records_) {
       offsets_.add(difference_.data(), codec_.subtract(point(node), record, difference_.data()));
     }
-    Ranked* out = edges + node * max_degree;
-    std::fill_n(out, max_degree, Ranked(0, kNoId));
+    Ranked* out = edges + (members_[node] - first) * max_degree;
     for (const uint32_t kept : pruner_.prune(offsets_, 0, max_degree, alpha_)) {
       *out++ = Ranked(offsets_[kept].length, candidates_[kept]);
     }

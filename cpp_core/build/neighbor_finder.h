@@ -22,7 +22,8 @@ class NeighborFinder {
   NeighborFinder(const Codec& codec, const CoreOptions& options);
 
   // For members [first, first + count) of shortlist[0]. Writes max_degree edges for each, the
-  // nearest first, as lengths tagged with targets and padded with kNoId.
+  // nearest first, as lengths tagged with targets and padded with kNoId. A member that keeps
+  // its edges gets none.
   void find(std::span<const LoadedCluster* const> shortlist, size_t first, size_t count,
             Ranked* edges);
 
@@ -45,6 +46,7 @@ class NeighborFinder {
   float alpha_;
   std::span<const LoadedCluster* const> shortlist_;
 
+  std::vector<uint32_t> members_;  // those that look for edges
   simd::Aligned<float> points_;
   simd::Aligned<float> difference_;
   std::vector<std::vector<Probe>> probes_;  // by node

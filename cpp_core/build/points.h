@@ -6,10 +6,15 @@
 #include <vector>
 
 #include "build/spool.h"
-#include "layout/record.h"
+#include "layout/codec.h"
 #include "simd/touch.h"
 
 namespace pgdisk {
+
+// A merge adds the index's own nodes to the new points, each with its id and successor.
+inline bool is_linked(Record point) { return point.header().successor != kNoId; }
+// Such a node may have its degree too. It then looks for no edges, and only takes offers.
+inline bool keeps_edges(Record point) { return point.degree() > 0; }
 
 class Points {
  public:
@@ -40,6 +45,28 @@ class Points {
   const Shape* shape_;
   size_t stride_;
   std::vector<uint8_t> bytes_;
+};
+
+// Turns rows into points. One thread's scratch space.
+class PointMaker {
+ public:
+  explicit PointMaker(const Codec& codec) : codec_(codec), scratch_(codec.dims()) {}
+
+  // Fills `out` only if the result is kInGraph.
+  Placement make(CoreRow row, CoreKey key, const void* vector, MutableRecord out) {
+    const Placement placement = codec_.space().map(vector, Role::kRow, point_);
+    if (placement != Placement::kInGraph) return placement;
+    out.initialize(Kind::kNode);
+    codec_.store(point_.data(), out, scratch_.data());
+    out.set_key(key);
+    out.set_row(0, row);
+    return placement;
+  }
+
+ private:
+  const Codec& codec_;
+  simd::Aligned<float> point_;
+  std::vector<float> scratch_;
 };
 
 }  // namespace pgdisk

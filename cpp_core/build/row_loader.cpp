@@ -12,11 +12,6 @@ constexpr size_t kBatchBytes = size_t{1} << 20;
 constexpr size_t kRowsPerTask = 64;
 constexpr size_t kRowsForCentre = 63;
 
-// Codes cannot tell apart the rows of a tight cluster far from their centre, so a pass reads all of
-// their records. That matters only if it holds more than about a fiftieth of the rows.
-constexpr size_t kRowsForLaterCentres = 256;
-constexpr size_t kLeastRowsOfCluster = 5;
-
 }  // namespace
 
 RowLoader::RowLoader(BuildContext& build, Spool& lists)
@@ -85,7 +80,6 @@ void RowLoader::collect() {
   converting_.vectors.clear();
 }
 
-// The centre only lends precision, so the median of some early rows will do.
 void RowLoader::choose_centre(const Batch& batch) {
   const size_t dims = build_.codec.dims();
   simd::Aligned<float> point;
@@ -101,15 +95,7 @@ void RowLoader::choose_centre(const Batch& batch) {
     if (!sample.empty()) break;
   }
   if (sample.empty()) return;
-
-  std::vector<float> column(sample.size() / dims);
-  const auto median = column.begin() + static_cast<ptrdiff_t>(column.size() / 2);
-  for (size_t dim = 0; dim < dims; ++dim) {
-    for (size_t i = 0; i < column.size(); ++i) column[i] = sample[i * dims + dim];
-    std::ranges::nth_element(column, median);
-    point[dim] = *median;
-  }
-  build_.codec.set_centre(point.data());
+  build_.codec.set_centre(median_of(sample, dims).data());
   has_centre_ = true;
 }
 
@@ -119,9 +105,9 @@ void RowLoader::find_later_centres() {
   const size_t dims = codec.dims();
   Points points(build_.shape());
   const uint64_t total = points_->size() / points.stride();
-  if (total < 4 * kRowsForLaterCentres) return;
+  if (total < 4 * kRowsSampledForCentres) return;
 
-  points.resize(kRowsForLaterCentres);
+  points.resize(kRowsSampledForCentres);
   std::vector<float> sample;
   sample.reserve(points.size() * dims);
   Random random(0);
@@ -133,31 +119,16 @@ void RowLoader::find_later_centres() {
     sample.resize(sample.size() + dims);
     codec.decode(points[i], &sample[sample.size() - dims]);
   }
-  Centres centres = codec.centres();
-  CentreFinder finder(centres, sample, dims);
-  for (size_t at = 0; at < sample.size(); at += dims) {
-    build_.yield();
-    const std::vector<float> centre = finder.find_near(&sample[at], kLeastRowsOfCluster);
-    if (centre.empty()) continue;
-    centres.add(centre.data(), dims);
-    finder.note_new_centre();
-    codec.add_centre(centre.data());
-  }
+  find_centres(codec.centres(), sample, dims, kLeastSampledRowsOfCluster,
+               [&](const float* centre) { codec.add_centre(centre); });
 }
 
 void RowLoader::convert(Batch& batch, size_t task) const {
-  const Codec& codec = build_.codec;
-  simd::Aligned<float> point;
-  std::vector<float> scratch(codec.dims());
+  PointMaker maker(build_.codec);
   const size_t end = std::min((task + 1) * kRowsPerTask, batch.rows.size());
   for (size_t i = task * kRowsPerTask; i < end; ++i) {
-    batch.placements[i] = codec.space().map(&batch.vectors[i * source_bytes_], Role::kRow, point);
-    if (batch.placements[i] != Placement::kInGraph) continue;
-    const MutableRecord record = batch.points.edit(i);
-    record.initialize(Kind::kNode);
-    codec.store(point.data(), record, scratch.data());
-    record.set_key(batch.keys[i]);
-    record.set_row(0, batch.rows[i]);
+    batch.placements[i] = maker.make(batch.rows[i], batch.keys[i],
+                                     &batch.vectors[i * source_bytes_], batch.points.edit(i));
   }
 }
 

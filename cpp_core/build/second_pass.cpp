@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "base/id_table.h"
+#include "build/patcher.h"
 #include "build/stages.h"
 #include "graph/prune.h"
 
@@ -10,6 +11,7 @@ namespace {
 
 constexpr size_t kNodesPerTask = 64;
 constexpr size_t kNodesPerThreadAndBatch = 4096;
+constexpr size_t kNodesPerRead = 256;
 constexpr size_t kPointsAhead = 8;
 // Reading over a gap this short in a file costs less than another call.
 constexpr size_t kLongestGapBytes = size_t{8} << 10;
@@ -21,85 +23,153 @@ struct Node {
   uint16_t pinned;
   uint16_t offered;
   uint16_t candidates;
-  uint32_t successor;
+  uint32_t successor;  // in `points`; kNoId for a node that is linked already
 };
 
 struct Batch {
-  uint32_t first_node = 0;
+  uint32_t end_node = 0;
   std::vector<Node> nodes;
   std::vector<uint32_t> references;  // to `points`
-  Points points;                     // their ids are node numbers
+  Points points;
   std::vector<uint8_t> records;
+  std::vector<uint8_t> stored;  // in a merge: the linked nodes' records as they were read
 };
 
 struct Scratch {
-  explicit Scratch(size_t dims) : point(dims), difference(dims), toward(dims), away(dims) {}
+  Scratch(const Shape& shape, float alpha)
+      : point(shape.dims),
+        difference(shape.dims),
+        toward(shape.dims),
+        away(shape.dims),
+        patcher(shape, alpha) {}
 
   simd::Aligned<float> point;
   simd::Aligned<float> difference;
   Offsets toward;  // from the candidates to the node
   Offsets away;
   Pruner pruner;
+  Patcher patcher;
+  std::vector<NewEdge> offers;
 };
 
 class SecondPass {
  public:
   SecondPass(BuildContext& build, const Clusters& clusters, const Spool& edges,
-             BackEdges& back_edges, Numbering numbering)
+             BackEdges& back_edges, Numbering numbering, LinkedNodes* linked)
       : build_(build),
         shape_(build.shape()),
         clusters_(clusters),
         edges_(edges),
         back_edges_(back_edges),
         numbering_(numbering),
-        graphs_(clusters.graphs) {}
+        linked_(linked),
+        graphs_(clusters.graphs),
+        new_nodes_(clusters.new_nodes) {
+    take_new_node();
+  }
 
-  void run(PageWriter& writer) {
-    std::vector<Scratch> scratch(build_.workers.thread_count(), Scratch(shape_.dims));
+  void run(FunctionRef<void(Record)> add) {
+    std::vector<Scratch> scratch(build_.workers.thread_count(), Scratch(shape_, alpha()));
     const auto compute = [&](Batch& batch, size_t task, size_t thread) {
-      const size_t end = std::min((task + 1) * kNodesPerTask, batch.nodes.size());
-      for (size_t i = task * kNodesPerTask; i < end; ++i) make_record(batch, i, scratch[thread]);
+      const size_t first = task * kNodesPerTask;
+      const size_t end = std::min(first + kNodesPerTask, batch.nodes.size());
+      if (linked_ != nullptr) scratch[thread].patcher.forget_edges();
+      for (size_t i = first; i < end; ++i) {
+        if (!is_new(batch, i)) scratch[thread].patcher.count_edges(stored(batch, i));
+      }
+      for (size_t i = first; i < end; ++i) make_record(batch, i, scratch[thread]);
     };
     const auto save = [&](Batch& batch) {
-      for (size_t i = 0; i < batch.nodes.size(); ++i) writer.add(record(batch, i));
-      build_.report(CORE_PHASE_WRITE, batch.first_node + batch.nodes.size(), clusters_.node_count);
+      std::vector<LinkedNodes::Revision> revisions;
+      for (size_t i = 0; i < batch.nodes.size(); ++i) {
+        is_new(batch, i) ? add(record(batch, i))
+                         : revisions.push_back({stored(batch, i), record(batch, i)});
+      }
+      if (!revisions.empty()) linked_->write(revisions);
+      build_.report(CORE_PHASE_WRITE, batch.end_node, clusters_.node_count);
     };
     build_.pipeline(
-        Batch{0, {}, {}, Points(shape_), {}}, [&](Batch& batch) { return load(batch); }, compute,
-        save);
+        Batch{0, {}, {}, Points(shape_), {}, {}}, [&](Batch& batch) { return load(batch); },
+        compute, save);
   }
 
  private:
+  float alpha() const { return static_cast<float>(build_.options.alpha); }
+  static bool is_new(const Batch& batch, size_t i) { return batch.nodes[i].successor != kNoId; }
+  static Record point_of(const Batch& batch, size_t i) {
+    return batch.points[batch.references[batch.nodes[i].start]];
+  }
   MutableRecord record(Batch& batch, size_t i) const {
     return {&batch.records[i * shape_.slot_bytes], shape_};
+  }
+  MutableRecord stored(Batch& batch, size_t i) const {
+    return {&batch.stored[i * shape_.slot_bytes], shape_};
+  }
+
+  void take_new_node() {
+    if (!new_nodes_.next(next_new_)) next_new_ = kNoId;
   }
 
   size_t load(Batch& batch) {
     // A batch has a share for points and one for records, since each keeps its largest size.
     const size_t share = build_.working_memory() * 3 / 8;
     const size_t most_points = share * 3 / 4 / (batch.points.stride() + IdTable::kBytesPerId);
-    const size_t bytes_per_node =
-        shape_.slot_bytes + size_t{4} * shape_.max_degree * sizeof(uint32_t);
-    const size_t most_nodes = std::min({share / 4 / bytes_per_node,
-                                        kNodesPerThreadAndBatch * build_.workers.thread_count(),
-                                        size_t{clusters_.node_count - next_}});
+    const size_t bytes_per_node = size_t{shape_.slot_bytes} * (linked_ != nullptr ? 2 : 1) +
+                                  size_t{4} * shape_.max_degree * sizeof(uint32_t);
+    const size_t most_nodes = std::min(share / 4 / bytes_per_node,
+                                       kNodesPerThreadAndBatch * build_.workers.thread_count());
 
-    batch.first_node = next_;
     batch.nodes.clear();
     batch.references.clear();
     table_.clear();
     wanted_.clear();
-    targets_.resize(most_nodes * shape_.max_degree);
-    edges_.read(uint64_t{next_} * shape_.max_degree * sizeof(uint32_t), targets_.data(),
-                targets_.size() * sizeof(uint32_t));
-    for (; batch.nodes.size() < most_nodes && table_.size() < most_points; ++next_) add_node(batch);
+    for (; next_ < clusters_.node_count && batch.nodes.size() < most_nodes &&
+           table_.size() < most_points;
+         ++next_) {
+      add_node(batch, next_targets());
+    }
+    batch.end_node = next_;
 
     load_points(batch.points);
-    batch.records.resize(batch.nodes.size() * shape_.slot_bytes);
+    batch.records.resize(batch.nodes.size() * shape_.slot_bytes + simd::kCodeOverread);
+    if (linked_ != nullptr) load_linked_nodes(batch);
     return divide_up(batch.nodes.size(), kNodesPerTask);
   }
 
-  void add_node(Batch& batch) {
+  // Those that the first pass chose for node next_.
+  std::span<const uint32_t> next_targets() {
+    const size_t degree = shape_.max_degree;
+    const size_t at = next_ % kNodesPerRead;
+    if (at == 0) {
+      targets_.resize(std::min<size_t>(kNodesPerRead, clusters_.node_count - next_) * degree);
+      edges_.read(uint64_t{next_} * degree * sizeof(uint32_t), targets_.data(),
+                  targets_.size() * sizeof(uint32_t));
+    }
+    return std::span(targets_).subspan(at * degree, degree);
+  }
+
+  void load_linked_nodes(Batch& batch) {
+    batch.stored.resize(batch.records.size());
+    std::vector<MutableRecord> records;
+    for (size_t i = 0; i < batch.nodes.size(); ++i) {
+      if (is_new(batch, i)) continue;
+      records.emplace_back(stored(batch, i)).header().id = point_of(batch, i).id();
+    }
+    linked_->read(records);
+  }
+
+  // The new nodes of a graph form a ring. This gives the one after node next_, if that is new.
+  uint32_t next_on_ring() {
+    if (next_ == graph_.end_node()) {
+      graphs_.next(graph_);
+      first_new_ = next_new_;
+    }
+    if (next_ != next_new_) return kNoId;
+    take_new_node();
+    return next_new_ < graph_.end_node() ? next_new_ : first_new_;
+  }
+
+  void add_node(Batch& batch, std::span<const uint32_t> targets) {
     const size_t start = batch.references.size();
     const auto refer = [&](uint32_t number) {
       uint32_t position = table_.find(number);
@@ -117,21 +187,21 @@ class SecondPass {
     };
 
     const std::span<const Ranked> offers = back_edges_.offers_to(next_);
-    if (next_ == graph_.end_node()) graphs_.next(graph_);
-    const uint32_t successor = next_ + 1 == graph_.end_node() ? graph_.first_node : next_ + 1;
+    const uint32_t successor = next_on_ring();
+    if (successor == kNoId && offers.empty() && targets.front() == kNoId) return;
     refer(next_);
-    refer(successor);
+    if (successor != kNoId) refer(successor);
     for (const Ranked offer : offers) {
       if (BackEdges::is_vital(offer) && candidates() <= shape_.max_degree / 4) refer(offer.tag());
     }
     const uint16_t pinned = candidates();
     for (const Ranked offer : offers) refer(offer.tag());
     const uint16_t offered = candidates();
-    for (const uint32_t target :
-         std::span(targets_).subspan(batch.nodes.size() * shape_.max_degree, shape_.max_degree)) {
+    for (const uint32_t target : targets) {
       if (target != kNoId) refer(target);
     }
-    batch.nodes.push_back({static_cast<uint32_t>(start), pinned, offered, candidates(), successor});
+    batch.nodes.push_back({static_cast<uint32_t>(start), pinned, offered, candidates(),
+                           successor == kNoId ? kNoId : table_.find(successor)});
   }
 
   void load_points(Points& points) {
@@ -160,7 +230,8 @@ class SecondPass {
         }
       }
       for (size_t i = first; i < end; ++i) {
-        points.edit(wanted_[i].position).header().id = wanted_[i].number;
+        Id& id = points.edit(wanted_[i].position).header().id;
+        if (id == kNoId) id = numbering_.first_node + wanted_[i].number;
       }
       if (spool.is_in_file()) build_.yield();
     }
@@ -169,16 +240,9 @@ class SecondPass {
   void make_record(Batch& batch, size_t i, Scratch& scratch) const {
     const Codec& codec = build_.codec;
     const Node node = batch.nodes[i];
-    const Record point = batch.points[batch.references[node.start]];
+    const Record point = point_of(batch, i);
     const std::span<const uint32_t> candidates(batch.references.data() + node.start + 1,
                                                node.candidates);
-
-    const MutableRecord out = record(batch, i);
-    std::memset(out.mutable_bytes(), 0, shape_.slot_bytes);
-    std::memcpy(out.mutable_bytes(), point.bytes(), shape_.edges_offset());
-    out.header().id = numbering_.first_node + point.id();
-    out.header().successor = numbering_.first_node + node.successor;
-    out.header().next = numbering_.list_id(point.header().next);
 
     codec.decode(point, scratch.point.data());
     scratch.toward.clear();
@@ -188,19 +252,37 @@ class SecondPass {
                          codec.subtract(scratch.point.data(), batch.points[candidates[at]],
                                         scratch.difference.data()));
     }
+
+    const MutableRecord out = record(batch, i);
+    if (keeps_edges(point)) {
+      std::memcpy(out.mutable_bytes(), stored(batch, i).bytes(), shape_.slot_bytes);
+      scratch.away.clear();
+      scratch.offers.clear();
+      for (size_t at = 0; at < candidates.size(); ++at)
+        scratch.away.add_reversed(scratch.toward[at]);
+      for (size_t at = 0; at < candidates.size(); ++at) {
+        const Record target = batch.points[candidates[at]];
+        scratch.offers.push_back({target.id(), scratch.away[at], target.header().squared_norm});
+      }
+      return scratch.patcher.patch(codec, out, scratch.offers, node.pinned);
+    }
+
+    std::memset(out.mutable_bytes(), 0, shape_.slot_bytes);
+    std::memcpy(out.mutable_bytes(), point.bytes(), shape_.edges_offset());
+    if (is_new(batch, i)) out.header().successor = batch.points[node.successor].id();
+    out.header().next = numbering_.list_id(point.header().next);
     const auto add_edge = [&](size_t at) {
       const Record target = batch.points[candidates[at]];
       scratch.away.clear();
-      codec.set_edge(out, out.degree(), numbering_.first_node + target.id(),
-                     scratch.away.add_reversed(scratch.toward[at]), target.header().squared_norm);
+      codec.set_edge(out, out.degree(), target.id(), scratch.away.add_reversed(scratch.toward[at]),
+                     target.header().squared_norm);
     };
     if (candidates.size() <= shape_.max_degree) {
       for (size_t at = 0; at < candidates.size(); ++at) add_edge(at);
       return;
     }
-    for (const uint32_t at :
-         scratch.pruner.prune(scratch.toward, node.pinned, shape_.max_degree,
-                              static_cast<float>(build_.options.alpha), node.offered)) {
+    for (const uint32_t at : scratch.pruner.prune(scratch.toward, node.pinned, shape_.max_degree,
+                                                  alpha(), node.offered)) {
       add_edge(at);
     }
   }
@@ -217,11 +299,15 @@ class SecondPass {
   const Spool& edges_;
   BackEdges& back_edges_;
   Numbering numbering_;
+  LinkedNodes* linked_;
 
   SpoolReader<GraphExtent> graphs_;
   GraphExtent graph_{};
   uint32_t next_ = 0;
-  IdTable table_;  // node numbers to positions
+  SpoolReader<uint32_t> new_nodes_;
+  uint32_t next_new_ = kNoId;
+  uint32_t first_new_ = kNoId;  // of the graph
+  IdTable table_;               // node numbers to positions
   std::vector<Wanted> wanted_;
   std::vector<uint32_t> targets_;
 };
@@ -229,8 +315,9 @@ class SecondPass {
 }  // namespace
 
 void write_nodes(BuildContext& build, const Clusters& clusters, const Spool& edges,
-                 BackEdges& back_edges, Numbering numbering, PageWriter& writer) {
-  SecondPass(build, clusters, edges, back_edges, numbering).run(writer);
+                 BackEdges& back_edges, Numbering numbering, FunctionRef<void(Record)> add,
+                 LinkedNodes* linked) {
+  SecondPass(build, clusters, edges, back_edges, numbering, linked).run(add);
 }
 
 }  // namespace pgdisk

@@ -8,7 +8,6 @@
 #include "build/back_edges.h"
 #include "build/build_context.h"
 #include "build/clusters.h"
-#include "build/page_writer.h"
 
 namespace pgdisk {
 
@@ -26,7 +25,7 @@ void find_shortlists(BuildContext& build, const Clusters& clusters, const GraphE
 void find_neighbors(BuildContext& build, const Clusters& clusters, Spool& edges,
                     BackEdges& back_edges);
 
-// Where the nodes and the lists start among the index's ids.
+// Where the nodes and the lists start among the index's ids, unless the points have theirs.
 struct Numbering {
   Id first_node;
   Id first_list;
@@ -34,8 +33,26 @@ struct Numbering {
   Id list_id(Id number) const { return number == kNoId ? kNoId : first_list + number; }
 };
 
-// Vamana's second pass: prunes each node's edges with those offered back, and writes its record.
+// A merge's access to the nodes that are in the index already.
+class LinkedNodes {
+ public:
+  struct Revision {
+    Record before;
+    Record after;
+  };
+
+  // Fills in each record, given its id.
+  virtual void read(std::span<MutableRecord> records) = 0;
+  virtual void write(std::span<Revision> revisions) = 0;
+
+ protected:
+  ~LinkedNodes() = default;
+};
+
+// Vamana's second pass: prunes each node's edges with those offered back. It gives `add` the record
+// of each new node, in order, with the next one of its graph for a successor.
 void write_nodes(BuildContext& build, const Clusters& clusters, const Spool& edges,
-                 BackEdges& back_edges, Numbering numbering, PageWriter& writer);
+                 BackEdges& back_edges, Numbering numbering, FunctionRef<void(Record)> add,
+                 LinkedNodes* linked = nullptr);
 
 }  // namespace pgdisk

@@ -144,7 +144,7 @@ void Subtree::save(Clusters& clusters, Spool& lists) {
   }
 
   if (order_.size() >= kNoId - clusters.node_count) throw LimitExceeded("too many vectors");
-  for (const uint32_t at : order_) clusters.points.append(points_[at].bytes(), points_.stride());
+  for (const uint32_t at : order_) clusters.add_point(points_.edit(at));
   auto leaf = leaves_.begin();
   for (const Run& run : runs_) {
     clusters.turn_to_key(run.key);

@@ -178,7 +178,10 @@ void EntryPointSample::write_hubs(Index& index, Id root_hub) const {
     if (number > 0) hub = hub_after(store, hub);
     std::vector<Id> ids;
     for (const uint64_t at : layout.choose(number, kept_.size())) ids.push_back(kept_[at]);
-    write_hub(index, hub, Entries(store, ids).records);
+    // If all have died meanwhile, the old edges stay: the root hub must not lose its last.
+    if (const Entries entries(store, ids); !entries.records.empty()) {
+      write_hub(index, hub, entries.records);
+    }
   }
   set_hubs_in_use(store, root_hub, layout.hubs());
 }

@@ -5,11 +5,13 @@
 #include <string>
 #include <vector>
 
+#include "base/id_table.h"
 #include "graph/hubs.h"
 #include "graph/key_walk.h"
 #include "graph/links.h"
 #include "inspect/inspect.h"
 #include "inspect/verify_rows.h"
+#include "layout/backlog.h"
 
 namespace pgdisk {
 namespace {
@@ -27,6 +29,7 @@ class Verifier {
     if (row_table_) row_table_->check_tree();
     if (index_.directory() != nullptr)
       RowTableVerifier(index_, index_.directory()->tree()).check_tree();
+    read_backlog();
     const VacantRegions vacant = store_.vacant_regions();
     Sweep(store_, {}).for_each([&](Record record) {
       check_record(record);
@@ -51,6 +54,32 @@ class Verifier {
     for (const Placement placement : {Placement::kExtreme, Placement::kZero, Placement::kNull}) {
       const ListHead head = list_for(placement);
       if (store_.read(head.id)->kind() != head.kind) store_.fail(head.id, "should be a list");
+    }
+  }
+
+  // An entry may be out of date, and then counts for nothing.
+  void read_backlog() {
+    std::vector<Backlog::Entry> entries;
+    std::vector<uint8_t> codes;
+    const size_t code_bytes = index_.codec().row_code().bytes();
+    Backlog(index_).for_each_page([&](std::span<const Backlog::Entry> page) {
+      entries.insert(entries.end(), page.begin(), page.end());
+      for (const Backlog::Entry& entry : page) {
+        codes.insert(codes.end(), entry.code, entry.code + code_bytes);
+      }
+    });
+    if (quiescent_ && entries.size() != Backlog(index_).size()) {
+      throw Damage(index_.meta().backlog_root, "the wrong count of the backlog's rows");
+    }
+    codes.resize(codes.size() + 2 * simd::kLevelWordUnit);
+    for (size_t i = 0; i < entries.size(); ++i) {
+      store_.pages().yield();
+      store_.check_reference(entries[i].id, entries[i].id);
+      const LockedRecord record = store_.read(entries[i].id);
+      if (record->key() == entries[i].key &&
+          row_table_->is_code_of(record.record, &codes[i * code_bytes])) {
+        in_backlog_.insert(entries[i].id);
+      }
     }
   }
 
@@ -99,7 +128,16 @@ class Verifier {
     });
   }
 
+  // An interrupted merge leaves edges to reserved records, which VACUUM then kills.
+  static bool may_lead_to(Record node, Record target) {
+    if (target.is_in_graph()) return target.key() == node.key();
+    return target.kind() == Kind::kReserved || target.kind() == Kind::kDeadList;
+  }
+
   void check_links(Record record) {
+    if (record.is_unlinked() && !in_backlog_.contains(record.id())) {
+      store_.fail(record.id(), "is unlinked but not in the backlog");
+    }
     if (record.is_list() && record.id() >= kFixedRecords) {
       ++lists_;
       some_list_ = record.id();
@@ -111,7 +149,7 @@ class Verifier {
     some_node_ = record.id();
     for (size_t i = 0; i < record.degree(); ++i) {
       const LockedRecord target = store_.read(record.target(i));
-      if (!target->is_in_graph() || target->key() != record.key()) {
+      if (!may_lead_to(record, target.record)) {
         store_.fail(record.id(), "has an edge to record " + std::to_string(record.target(i)) +
                                      ", which is not a node of its graph,");
       }
@@ -186,6 +224,7 @@ class Verifier {
   const CoreRowVisitor& visitor_;
   bool quiescent_;
   std::optional<RowTableVerifier> row_table_;
+  IdTable in_backlog_;
   std::vector<CoreRow> rows_;
   uint64_t nodes_ = 0;
   uint64_t lists_ = 0;

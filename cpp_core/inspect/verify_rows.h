@@ -16,12 +16,12 @@ class RowTableVerifier {
   void check_tree();
   // Each row of this copy of a record has an entry that leads there, and the right code.
   void check_entries(Record record);
+  bool is_code_of(Record record, const uint8_t* code);
 
  private:
   void check_level(uint16_t level);
   void check_page(RowPage page, uint32_t block, CoreRow low);
   const char* fault_of_entry(Record record, CoreRow row, uint32_t* block);
-  bool is_code_of(Record record, const uint8_t* code);
 
   Index& index_;
   const RowTable& table_;

@@ -110,10 +110,7 @@ class InPlaceStore final : public RecordStore, BatchWrites {
     locks.add_both(block, anchor == kNoId ? block : block_of(anchor));
     for (const Record image : images) {
       const Record stored = checked(locks[block], image.id(), image.id());
-      const bool is_same_row =
-          stored.is_unlinked() && stored.row(0) == image.row(0) && stored.has_same_vector(image);
-      if (stored.kind() != Kind::kReserved && !is_same_row) return false;
-      stage(locks, image, image.id());
+      if (stored.kind() != Kind::kReserved && !is_unlinked_form_of(image, stored)) return false;
     }
     if (anchor != kNoId) {
       const MutableRecord linked =
@@ -121,6 +118,7 @@ class InPlaceStore final : public RecordStore, BatchWrites {
       if (!link(linked)) return false;
       stage(locks, linked, anchor);
     }
+    for (const Record image : images) stage(locks, image, image.id());
     locks.commit();
     return true;
   }

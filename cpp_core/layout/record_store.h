@@ -28,6 +28,11 @@ struct LockedRecord {
   const Record* operator->() const { return &record; }
 };
 
+// Whether `stored` is still the unlinked record that `image` was made from.
+inline bool is_unlinked_form_of(Record image, Record stored) {
+  return stored.is_unlinked() && stored.row(0) == image.row(0) && stored.has_same_vector(image);
+}
+
 // Writes of several records at once, which only a store that never moves them can make.
 class BatchWrites {
  public:

@@ -62,4 +62,28 @@ std::vector<float> CentreFinder::find_near(const float* pivot, size_t least_memb
   return served >= least_members ? mean : std::vector<float>();
 }
 
+std::vector<float> median_of(std::span<const float> sample, size_t dims) {
+  std::vector<float> result(dims);
+  std::vector<float> column(sample.size() / dims);
+  const auto median = column.begin() + std::ssize(column) / 2;
+  for (size_t dim = 0; dim < dims; ++dim) {
+    for (size_t i = 0; i < column.size(); ++i) column[i] = sample[i * dims + dim];
+    std::ranges::nth_element(column, median);
+    result[dim] = *median;
+  }
+  return result;
+}
+
+void find_centres(Centres centres, std::span<const float> sample, size_t dims, size_t least_members,
+                  FunctionRef<void(const float*)> use) {
+  CentreFinder finder(centres, sample, dims);
+  for (size_t at = 0; at < sample.size(); at += dims) {
+    const std::vector<float> centre = finder.find_near(&sample[at], least_members);
+    if (centre.empty()) continue;
+    centres.add(centre.data(), dims);
+    finder.note_new_centre();
+    use(centre.data());
+  }
+}
+
 }  // namespace pgdisk

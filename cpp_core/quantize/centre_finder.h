@@ -5,9 +5,16 @@
 #include <span>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "quantize/centres.h"
 
 namespace pgdisk {
+
+// Codes cannot tell apart the rows of a tight cluster far from their centre, so a pass reads all of
+// their records. That matters only if it holds more than about a fiftieth of the rows, which a
+// sample of this size shows.
+inline constexpr size_t kRowsSampledForCentres = 256;
+inline constexpr size_t kLeastSampledRowsOfCluster = 5;
 
 class CentreFinder {
  public:
@@ -30,5 +37,12 @@ class CentreFinder {
   std::vector<float> squared_residuals_;
   std::vector<float> scratch_;
 };
+
+// A first centre for an index: it only lends precision, so the median of some points will do.
+std::vector<float> median_of(std::span<const float> sample, size_t dims);
+
+// Shows a new centre for each group of at least `least_members` in the sample that deserves one.
+void find_centres(Centres centres, std::span<const float> sample, size_t dims, size_t least_members,
+                  FunctionRef<void(const float*)> use);
 
 }  // namespace pgdisk

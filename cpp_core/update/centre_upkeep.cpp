@@ -29,7 +29,37 @@ std::vector<Id> nodes_before(Index& index, CoreRow row) {
   return ids;
 }
 
+// Adds none if another insert has added one since they were chosen, perhaps for the same rows.
+void add_centres(Index& index, std::span<const float> centres) {
+  if (centres.empty()) return;
+  const size_t known = index.codec().centres().size();
+  const WriterLock lock(index.pages(), CORE_WRITERS_EXCLUSIVE);
+  index.refresh();
+  if (index.codec().centres().size() != known) return;
+  for (size_t at = 0; at < centres.size(); at += index.shape().dims) index.add_centre(&centres[at]);
+}
+
 }  // namespace
+
+void ensure_centre(Index& index, const float* point) {
+  if (index.meta().has_centre != 0) return;
+  const WriterLock lock(index.pages(), CORE_WRITERS_EXCLUSIVE);
+  index.refresh();
+  if (index.meta().has_centre == 0) index.set_centre(point);
+}
+
+void adapt_centres(Index& index, std::span<const float> sample, uint64_t rows) {
+  if (sample.empty()) return;
+  const size_t dims = index.shape().dims;
+  if (index.meta().has_centre == 0) ensure_centre(index, median_of(sample, dims).data());
+
+  // Small batches would use up the centres on clusters of a few rows.
+  const size_t share = rows < 4 * kRowsSampledForCentres ? sample.size() / dims / 4 : 0;
+  std::vector<float> centres;
+  find_centres(index.codec().centres(), sample, dims, std::max(share, kLeastSampledRowsOfCluster),
+               [&](const float* centre) { centres.insert(centres.end(), centre, centre + dims); });
+  add_centres(index, centres);
+}
 
 void consider_new_centre(Index& index, CoreRow row, const float* point, bool is_coarse) {
   if (index.row_table() == nullptr) return;
@@ -44,19 +74,12 @@ void consider_new_centre(Index& index, CoreRow row, const float* point, bool is_
   index.store().prefetch(ids);
   for (const Id id : ids) {
     const LockedRecord node = index.store().read(id);
-    if (!node->is_live_node()) continue;
+    if (!node->is_live_node() && !node->is_unlinked()) continue;
     sample.resize(sample.size() + codec.dims());
     codec.decode(node.record, &sample[sample.size() - codec.dims()]);
   }
-  const std::vector<float> centre =
-      CentreFinder(codec.centres(), sample, codec.dims()).find_near(point, kLeastMembers);
-  if (centre.empty()) return;
-
-  // Another insert may have added a centre for the same rows.
-  const size_t known = codec.centres().size();
-  const WriterLock lock(index.pages(), CORE_WRITERS_EXCLUSIVE);
-  index.refresh();
-  if (codec.centres().size() == known) index.add_centre(centre.data());
+  add_centres(index,
+              CentreFinder(codec.centres(), sample, codec.dims()).find_near(point, kLeastMembers));
 }
 
 }  // namespace pgdisk

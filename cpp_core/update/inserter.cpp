@@ -9,27 +9,83 @@
 #include "graph/longest.h"
 #include "update/centre_upkeep.h"
 #include "update/key_upkeep.h"
+#include "update/place.h"
 
 namespace pgdisk {
 
-Inserter::Inserter(const CorePages& pages)
-    : index_(pages), linker_(index_), scratch_(index_.shape().dims), image_(index_.shape()) {}
+Inserter::Inserter(Index& index, size_t beam_width)
+    : index_(index),
+      beam_width_(beam_width),
+      linker_(index),
+      image_(index.shape()),
+      point_(index.shape().dims),
+      scratch_(index.shape().dims) {}
 
-void Inserter::insert(CoreRow row, CoreKey key, const void* vector, size_t beam_width) {
-  const Placement placement = index_.codec().space().map(vector, Role::kRow, point_);
-  if (placement != Placement::kInGraph) return add_to_lists(row, key, list_for(placement).kind);
-
-  ensure_centre();
+void Inserter::make_image(CoreRow row, CoreKey key) {
   const MutableRecord image = image_.reset(Kind::kNode);
   index_.codec().store(point_.data(), image, scratch_.data());
   image.set_key(key);
   image.add_row(row);
-  created_ = kNoId;
-  while (!try_insert(row, beam_width)) {
-    if (index_.shape().has_keys() ? try_start_key(row) : try_start_index()) return;
+}
+
+Id Inserter::insert(CoreRow row, CoreKey key, const void* vector) {
+  const Placement placement = index_.codec().space().map(vector, Role::kRow, point_);
+  if (placement != Placement::kInGraph) {
+    add_to_lists(row, key, list_for(placement).kind);
+    return kNoId;
   }
-  if (created_ != kNoId)
-    consider_new_centre(index_, row, point_.data(), linker_.is_rounding_coarse());
+  ensure_centre(index_, point_.data());
+  make_image(row, key);
+  const Id node = link_image();
+  if (twin_ == kNoId) consider_new_centre(index_, row, point_.data(), linker_.is_rounding_coarse());
+  return node;
+}
+
+bool Inserter::try_to_join_node(CoreRow row, CoreKey key, const void* vector) {
+  if (index_.codec().space().map(vector, Role::kRow, point_) != Placement::kInGraph) return false;
+  make_image(row, key);
+  const WriterLock lock(index_.pages(), CORE_WRITERS_SHARED);
+  const Id twin = linker_.search(image_.record(), point_.data(), beam_width_, Linker::Goal::kTwin);
+  return twin != kNoId && add_row(twin, Kind::kCopies, row);
+}
+
+void Inserter::insert_copy(CoreRow row, Id node) {
+  {
+    const WriterLock lock(index_.pages(), CORE_WRITERS_SHARED);
+    if (add_row(node, Kind::kCopies, row)) return;
+  }
+  // The node has died, but a tombstone keeps its vector.
+  const MutableRecord image = image_.reset(Kind::kNode);
+  image.copy_vector(index_.store().read(node).record);
+  image.add_row(row);
+  index_.codec().decode(image, point_.data());
+  link_image();
+}
+
+void Inserter::link(Id id) {
+  index_.store().check_reference(id, id);
+  const MutableRecord image = image_.assign(index_.store().read(id).record);
+  if (!image.is_unlinked()) return;
+  image.header().kind = Kind::kNode;
+  index_.codec().decode(image, point_.data());
+  link_image();
+  if (created_ != kNoId && linker_.is_rounding_coarse()) {
+    consider_new_centre(index_, image.row(0), point_.data(), true);
+  }
+}
+
+Id Inserter::link_image() {
+  created_ = twin_ = kNoId;
+  while (!try_to_link_image()) {
+    if (index_.shape().has_keys() ? try_start_key() : try_start_index()) break;
+  }
+  return twin_ != kNoId ? twin_ : created_;
+}
+
+// Whether the image is of an unlinked record that another process has since linked or killed.
+bool Inserter::is_overtaken() {
+  const Record image = image_.record();
+  return image.id() != kNoId && !is_unlinked_form_of(image, index_.store().read(image.id()).record);
 }
 
 // These two follow a search that found no live node. If there is none, they start a ring with the
@@ -38,11 +94,11 @@ bool Inserter::try_start_index() {
   const WriterLock lock(index_.pages(), CORE_WRITERS_EXCLUSIVE);
   if (has_entry_points(index_.store()) && find_live_nodes()) return false;
   start_ring();
-  offer_as_longest(index_.find_root(0));
+  if (created_ != kNoId) offer_as_longest(index_.find_root(0));
   return true;
 }
 
-bool Inserter::try_start_key(CoreRow row) {
+bool Inserter::try_start_key() {
   const MutableRecord image = image_.record();
   const WriterLock lock(index_.pages(), CORE_WRITERS_SHARED);
   bool has_hubs = false;
@@ -57,7 +113,7 @@ bool Inserter::try_start_key(CoreRow row) {
   }
   const bool is_started = created_ != kNoId;
   if (!is_started || has_hubs) refresh_key(index_, image.key(), nullptr);
-  if (is_started) sample_new_node(row);
+  if (is_started) sample_new_node();
   return is_started;
 }
 
@@ -74,8 +130,8 @@ bool Inserter::find_live_nodes() {
 
 // The few nodes that are sampled also count for those that are not, so that most inserts leave the
 // metapage alone.
-void Inserter::sample_new_node(CoreRow row) {
-  Random random(row << 16 ^ created_);
+void Inserter::sample_new_node() {
+  Random random(image_.record().row(0) << 16 ^ created_);
   const uint32_t period = nodes_per_entry_point(index_.shape(), index_.meta().live_records);
   if (random.below(period) != 0) return;
   if (!index_.shape().has_keys())
@@ -110,18 +166,11 @@ void Inserter::sample_for_key() {
                           std::min<uint64_t>(uint64_t{nodes} + period, kNoId - 1));
 }
 
-void Inserter::ensure_centre() {
-  if (index_.meta().has_centre != 0) return;
-  const WriterLock lock(index_.pages(), CORE_WRITERS_EXCLUSIVE);
-  index_.refresh();
-  if (index_.meta().has_centre == 0) index_.set_centre(point_.data());
-}
-
 void Inserter::start_ring() {
   const MutableRecord image = image_.record();
   image.header().degree = 0;
   image.header().successor = kNoId;
-  index_.store().create(image, {}, kRootHub, [&](MutableRecord root, Id id) {
+  created_ = place(index_.store(), image, {}, kRootHub, [&](MutableRecord root, Id id) {
     image.header().id = image.header().successor = id;
     const Record entry = image;
     fill_hub(index_.codec(), {&entry, 1}, root);
@@ -131,24 +180,47 @@ void Inserter::start_ring() {
 }
 
 // The shared lock makes VACUUM wait, so no record that we see alive is freed before we are done.
-bool Inserter::try_insert(CoreRow row, size_t beam_width) {
+// False if the search finds no live node.
+bool Inserter::try_to_link_image() {
   const WriterLock lock(index_.pages(), CORE_WRITERS_SHARED);
-  for (;;) {
-    const Id twin = linker_.search(image_.record(), point_.data(), beam_width);
+  while (!is_overtaken()) {
+    const Id twin =
+        linker_.search(image_.record(), point_.data(), beam_width_, Linker::Goal::kTwinOrNeighbors);
     if (!linker_.has_candidates()) return false;
-    if (twin != kNoId ? add_row(twin, Kind::kCopies, row) : try_link(row)) return true;
+    if (twin != kNoId ? try_to_join(twin) : try_to_splice()) break;
   }
+  return true;
+}
+
+// A row never moves, so an unlinked record becomes one of the twin's lists.
+bool Inserter::try_to_join(Id twin) {
+  const Record image = image_.record();
+  bool has_joined = false;
+  if (image.id() == kNoId) {
+    has_joined = add_row(twin, Kind::kCopies, image.row(0));
+  } else {
+    RecordBuffer buffer(index_.shape());
+    const MutableRecord list = buffer.reset(Kind::kCopies);
+    list.header().id = image.id();
+    list.copy_vector(image);
+    list.add_row(image.row(0));
+    const Id first = index_.store().read(twin)->header().next;
+    const Id living = skip_dead(index_.store(), twin, first, &RecordHeader::next);
+    has_joined = add_list(twin, first, living, list) != kNoId;
+  }
+  if (has_joined) twin_ = twin;
+  return has_joined;
 }
 
 // Splices the new node into the ring after its nearest neighbour, in the write that creates it.
-// False if that neighbour has died meanwhile.
-bool Inserter::try_link(CoreRow row) {
+// False if that neighbour has died meanwhile, or the node needs no linking any more.
+bool Inserter::try_to_splice() {
   RecordStore& store = index_.store();
   const Id predecessor = linker_.nearest();
 
   while (created_ == kNoId) {
     const RecordHeader seen = store.read(predecessor)->header();
-    if (seen.kind != Kind::kNode) return false;
+    if (seen.kind != Kind::kNode || is_overtaken()) return false;
     const Id successor = skip_dead(store, predecessor, seen.successor, &RecordHeader::successor);
     if (successor == kNoId) {
       if (store.read(predecessor)->is_live_node()) store.fail(predecessor, "is off the ring");
@@ -158,7 +230,7 @@ bool Inserter::try_link(CoreRow row) {
     image_.record().header().successor = successor;
 
     created_ =
-        store.create(image_.record(), neighbors, predecessor, [&](MutableRecord node, Id id) {
+        place(store, image_.record(), neighbors, predecessor, [&](MutableRecord node, Id id) {
           if (!node.is_live_node() || node.header().successor != seen.successor) return false;
           linker_.link_from_nearest(node, id);
           node.header().successor = id;
@@ -169,7 +241,7 @@ bool Inserter::try_link(CoreRow row) {
   offer_as_longest(linker_.root());
   if (index_.shape().has_keys()) sample_for_key();
   linker_.revisit_old_nodes(created_);
-  sample_new_node(row);
+  sample_new_node();
   return true;
 }
 
@@ -228,13 +300,18 @@ bool Inserter::add_row(Id owner, Kind list_kind, CoreRow row) {
     const Id living = skip_dead(store, owner, first, &RecordHeader::next);
     if (living != kNoId && store.add_row(living, row)) return true;
 
-    list.header().next = living;
     list.add_row(row);
-    const auto link = [&](MutableRecord record, Id id) {
-      return record.row_capacity() > 0 && std::exchange(record.header().next, id) == first;
-    };
-    if (store.create(list, {&owner, 1}, owner, link) != kNoId) return true;
+    if (add_list(owner, first, living, list) != kNoId) return true;
   }
+}
+
+// Puts the list at the head of the owner's chain, if that still begins with `first`. `living` is
+// the first list from there on that is not dead.
+Id Inserter::add_list(Id owner, Id first, Id living, MutableRecord list) {
+  list.header().next = living;
+  return place(index_.store(), list, {&owner, 1}, owner, [&](MutableRecord record, Id id) {
+    return record.row_capacity() > 0 && std::exchange(record.header().next, id) == first;
+  });
 }
 
 }  // namespace pgdisk

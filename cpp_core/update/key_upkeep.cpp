@@ -3,6 +3,7 @@
 #include "graph/hubs.h"
 #include "graph/key_walk.h"
 #include "graph/longest.h"
+#include "update/place.h"
 
 namespace pgdisk {
 namespace {
@@ -72,7 +73,7 @@ void write_hubs(Index& index, const GraphRoot& root, Survey& survey) {
 }  // namespace
 
 Id start_link(Index& index, MutableRecord image, Part link) {
-  return index.store().create(image, {}, kNoId, [&](MutableRecord first, Id id) {
+  return place(index.store(), image, {}, kNoId, [&](MutableRecord first, Id id) {
     if (link == Part::kRing) first.header().successor = id;
     index.directory()->set(first.key(), link, id);
     return true;

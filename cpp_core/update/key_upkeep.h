@@ -14,7 +14,7 @@ Id start_link(Index& index, MutableRecord image, Part link);
 
 // Moves the key's links past dead records, and chooses its entry points afresh if it is large
 // enough for any. VACUUM passes its dead set, which gets the hubs of a key that no longer is. An
-// insert passes none, and holds the shared writers' lock.
+// insert passes none, and holds the shared writers' lock or the merge lock.
 void refresh_key(Index& index, CoreKey key, DeadSet* dead);
 
 // The keys that have dead records, and perhaps some others, in a fixed amount of memory.

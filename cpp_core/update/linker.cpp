@@ -14,6 +14,8 @@ constexpr float kMargin = 0.5F;  // see Frontier
 constexpr float kClusterGap = 2.5F;
 constexpr Id kGrowthPerVisit = 4;
 constexpr size_t kWantedEdges = 8;
+// A twin that is missed costs only a slot.
+constexpr size_t kPoolForTwin = 6;
 
 }  // namespace
 
@@ -29,7 +31,7 @@ Linker::Linker(Index& index)
       toward_node_(index.shape().dims),
       from_node_(index.shape().dims) {}
 
-Id Linker::search(Record node, const float* point, size_t beam_width) {
+Id Linker::search(Record node, const float* point, size_t beam_width, Goal goal) {
   beam_width_ = beam_width;
   candidates_.clear();
   toward_node_.clear();
@@ -49,7 +51,12 @@ Id Linker::search(Record node, const float* point, size_t beam_width) {
   Id twin = kNoId;
   const auto visit = [&](Record record, Score score) {
     if (!record.is_live_node() || record.id() == node.id()) return;
-    if (node.id() == kNoId && index_.codec().has_point(record, point, node)) twin = record.id();
+    // Only a row that is not stored yet can take a twin's bytes in place of its own.
+    if (goal != Goal::kNeighbors &&
+        (node.id() == kNoId ? index_.codec().has_point(record, point, node)
+                            : record.has_same_vector(node))) {
+      twin = record.id();
+    }
     pool_.offer(score.value);
     const float doubt = is_coarser(record) ? record.header().error * record.header().error : 0;
     by_distance_.emplace_back(score.value + doubt, candidates_.size());
@@ -63,7 +70,12 @@ Id Linker::search(Record node, const float* point, size_t beam_width) {
   // A search expands two or three times its pool, and all of those are candidates.
   size_t pool_size =
       std::max(build_pool / 4, std::min<size_t>(build_pool, index_.shape().max_degree * 3 / 4));
-  pool_.reset(pool_size);
+  pool_.reset(goal == Goal::kTwin ? kPoolForTwin : pool_size);
+  if (goal == Goal::kTwin) {
+    while (may_go_on() && search_.step(pool_.bound(), visit)) {
+    }
+    return twin;
+  }
   while (may_go_on()) {
     if (search_.step(pool_.bound(), visit) || search_.look_elsewhere()) continue;
     // A row that is linked among the wrong nodes stays there, and misleads later inserts too.
@@ -223,7 +235,7 @@ void Linker::relink(Id id, size_t beam_width) {
   if (!node.is_live_node()) return;
   simd::Aligned<float> point(index_.shape().dims);
   index_.codec().decode(node, point.data());
-  search(node, point.data(), beam_width);
+  search(node, point.data(), beam_width, Goal::kNeighbors);
   if (!has_candidates()) return;
   // A coarse record among finer ones is linked by those, which know better where it may be.
   size_t finer = 0;

@@ -24,9 +24,12 @@ class Linker {
   // How many edges should lead to a node.
   static size_t wanted_edges(const Shape& shape);
 
-  // Gathers the live nodes near `node`, whose unrounded point is `point`. Returns another node that
-  // has the same vector, and stops there, if `node` is new and the search meets one.
-  Id search(Record node, const float* point, size_t beam_width);
+  // A twin is another node with the same vector.
+  enum class Goal : uint8_t { kTwin, kTwinOrNeighbors, kNeighbors };
+
+  // Gathers the live nodes near `node`, whose unrounded point is `point`. If the goal is a twin and
+  // the search meets one, it stops there and returns it.
+  Id search(Record node, const float* point, size_t beam_width, Goal goal);
   bool has_candidates() const { return !candidates_.empty(); }
   size_t candidate_count() const { return candidates_.size(); }
   // Of the node's graph, as the search found it.

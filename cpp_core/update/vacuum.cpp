@@ -5,6 +5,7 @@
 
 #include "graph/hubs.h"
 #include "graph/longest.h"
+#include "update/backlog_writer.h"
 #include "update/census.h"
 #include "update/dead_set.h"
 #include "update/key_upkeep.h"
@@ -23,16 +24,46 @@ constexpr uint64_t kLiveRecordsPerDead = 50;
 constexpr size_t kLeastIdsPerSweep = size_t{1} << 18;
 constexpr size_t kBeamWidth = 8;
 
-// Waits for every insert that is running now.
-void drain_inserts(Index& index) { const WriterLock lock(index.pages(), CORE_WRITERS_EXCLUSIVE); }
+// Waits for every merge and insert that is running now. Inserts do not queue behind the wait for a
+// merge. Returns the number of the last merge that has ended.
+uint32_t drain_writers(Index& index) {
+  uint32_t last_merge = 0;
+  {
+    const MergeLock lock(index.pages(), true);
+    last_merge = Metapage::read(index.pages()).merges;
+  }
+  const WriterLock lock(index.pages(), CORE_WRITERS_EXCLUSIVE);
+  return last_merge;
+}
+
+// Shows each record. Those that an interrupted merge has left reserved are killed first.
+void survey_records(Index& index, uint32_t last_merge, FunctionRef<void(Record)> use) {
+  std::vector<Id> abandoned;
+  for (Sweep sweep(index.store()); sweep.next(); abandoned.clear()) {
+    for (size_t i = 0; i < sweep.size(); ++i) {
+      const Record record = sweep[i];
+      if (record.kind() == Kind::kReserved &&
+          static_cast<int32_t>(last_merge - record.header().successor) >= 0) {
+        abandoned.push_back(record.id());
+      } else if (record.kind() != Kind::kFree) {
+        use(record);
+      }
+    }
+    index.store().edit(abandoned, [&](MutableRecord record) {
+      record.header().kind = Kind::kDeadList;
+      use(record);
+      return true;
+    });
+  }
+}
 
 // These two find the dead records, and choose entry points afresh. They return the keys whose nodes
 // may have lost edges.
-KeySet survey_graph(Index& index, DeadSet& dead) {
+KeySet survey_graph(Index& index, uint32_t last_merge, DeadSet& dead) {
   RecordStore& store = index.store();
   LongestVectors longest(index.shape());
   EntryPointSample entry_points(index.shape());
-  Sweep(store).for_each([&](Record record) {
+  survey_records(index, last_merge, [&](Record record) {
     if (record.is_dead()) dead.add(record.id());
     if (!record.is_live_node()) return;
     entry_points.consider(record.id());
@@ -57,9 +88,9 @@ KeySet survey_graph(Index& index, DeadSet& dead) {
   return keys;
 }
 
-KeySet survey_keys(Index& index, DeadSet& dead) {
+KeySet survey_keys(Index& index, uint32_t last_merge, DeadSet& dead) {
   KeySet keys;
-  Sweep(index.store()).for_each([&](Record record) {
+  survey_records(index, last_merge, [&](Record record) {
     if (!record.is_dead()) return;
     dead.add(record.id());
     keys.add(record.key());
@@ -115,15 +146,22 @@ bool needs_consolidation(const Metapage& meta) {
   return meta.dead_records * kLiveRecordsPerDead > meta.live_records;
 }
 
-CoreVacuumCounts consolidate(Index& index, size_t memory_bytes) {
+void link_whole_backlog(Index& index) {
+  Inserter inserter(index, kBeamWidth);
+  link_backlog(index, inserter, Backlog(index).size());
+}
+
+std::optional<CoreVacuumCounts> consolidate(Index& index, size_t memory_bytes) {
   RecordStore& store = index.store();
 
   // Only VACUUM kills records. Later inserts see these as dead, and so make no link to them.
-  drain_inserts(index);
+  const uint32_t last_merge = drain_writers(index);
+  // What made it seem worth while may have been the reserved records of a merge that has now ended.
+  if (!needs_consolidation(Metapage::read(index.pages()))) return {};
   const Id limit = store.id_limit();
   DeadSet dead(store, limit, memory_bytes / 2);
-  const KeySet keys =
-      index.shape().has_keys() ? survey_keys(index, dead) : survey_graph(index, dead);
+  const KeySet keys = index.shape().has_keys() ? survey_keys(index, last_merge, dead)
+                                               : survey_graph(index, last_merge, dead);
 
   Repair repair(index, dead);
   Census census;
@@ -135,7 +173,7 @@ CoreVacuumCounts consolidate(Index& index, size_t memory_bytes) {
   relink_weak_nodes(index, std::move(weak), keys, limit);
 
   // An insert may still be following the ring through dead records.
-  drain_inserts(index);
+  drain_writers(index);
   if (index.shape().has_keys())
     Metapage::edit(index.pages(), [](Metapage& meta) { ++meta.freeing_rounds; });
   free_dead_records(store, dead, limit);

@@ -18,6 +18,7 @@
 
 #include "functions/open.h"
 #include "index_am/callbacks.h"
+#include "index_am/inserter.h"
 
 Oid
 diskann_table_of_index(Oid index_oid)
@@ -125,6 +126,7 @@ diskann_open_index(Oid index_oid, LOCKMODE lock_mode, Relation *table)
 	diskann_check_may_read_table(table_oid);
 
 	check_can_read_index(index);
+	diskann_store_held_rows(index);
 	return index;
 }
 

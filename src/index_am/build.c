@@ -13,6 +13,7 @@
 
 #include "index_am/callbacks.h"
 #include "index_am/column.h"
+#include "index_am/inserter.h"
 #include "index_am/keys.h"
 #include "index_am/options.h"
 #include "pages/guard.h"
@@ -159,6 +160,7 @@ diskann_build(Relation table, Relation index, IndexInfo *index_info)
 	int threads = diskann_thread_count(table);
 	Build *build = begin_build(index, MAIN_FORKNUM, threads);
 
+	diskann_drop_held_rows(index);
 	diskann_report_reduced_options(index);
 	ereport(DEBUG1, errmsg_internal("building index \"%s\" on up to %d threads",
 									RelationGetRelationName(index), threads));

@@ -14,6 +14,7 @@ extern char *diskann_build_phase_name(int64 phase);
 extern bool diskann_insert(Relation index, Datum *values, bool *isnull, ItemPointer tid,
 						   Relation table, IndexUniqueCheck check_unique, bool index_unchanged,
 						   IndexInfo *index_info);
+extern void diskann_insert_cleanup(Relation index, IndexInfo *index_info);
 extern IndexBulkDeleteResult *diskann_bulk_delete(IndexVacuumInfo *info,
 												  IndexBulkDeleteResult *stats,
 												  IndexBulkDeleteCallback is_dead,

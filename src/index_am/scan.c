@@ -12,6 +12,7 @@
 #include "index_am/callbacks.h"
 #include "index_am/column.h"
 #include "index_am/exact_distance.h"
+#include "index_am/inserter.h"
 #include "index_am/keys.h"
 #include "index_am/scan.h"
 #include "index_am/scan_counts.h"
@@ -164,6 +165,7 @@ diskann_begin_scan(Relation index, int key_count, int order_count)
 		state->key_context = AllocSetContextCreate(context, "diskann keys", ALLOCSET_SMALL_SIZES);
 	state->every_row.query.order = CORE_ORDER_EXACT;
 	state->demand = &state->every_row;
+	diskann_store_held_rows(index);
 	diskann_init_pages(&state->pages, index, NULL);
 	diskann_free_with_context(context, free_core_scan, state);
 	diskann_check_core(index, core_scan_create(&state->pages.core, &host, &state->core));

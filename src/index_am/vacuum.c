@@ -8,6 +8,7 @@
 #include "storage/indexfsm.h"
 
 #include "index_am/callbacks.h"
+#include "index_am/inserter.h"
 #include "pages/guard.h"
 #include "pages/pages.h"
 #include "server/compat.h"
@@ -63,6 +64,7 @@ diskann_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
 	CoreVacuumCounts counts = {0};
 	DiskannPages pages;
 
+	diskann_wait_for_speculative_rows(info->index);
 	init_vacuum_pages(&pages, info);
 	diskann_check_core(info->index, core_remove_rows(&pages.core, &visitor, &counts));
 	return finish_pass(stats, info->index, &counts);

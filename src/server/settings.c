@@ -21,6 +21,7 @@ int diskann_l_value_is = 0;
 int diskann_beam_width = DEFAULT_BEAM_WIDTH;
 int diskann_iterative_search = DISKANN_ITERATIVE_RELAXED;
 int diskann_io_method = DISKANN_IO_AUTO;
+bool diskann_defer_linking = true;
 bool diskann_stream_cursors = false;
 bool diskann_explain_unused_index = false;
 
@@ -68,6 +69,11 @@ diskann_define_settings(void)
 							 "Selects how reads of index pages are overlapped.", NULL,
 							 &diskann_io_method, DISKANN_IO_AUTO, io_methods, PGC_USERSET,
 							 SETTING_FLAGS, NULL, NULL, NULL);
+	DefineCustomBoolVariable(
+		"diskann.defer_linking",
+		"Lets new rows be linked into the graph together, or in the background.",
+		"They can be found at once either way.", &diskann_defer_linking, true, PGC_USERSET,
+		COMPAT_GUC_ALLOW_IN_PARALLEL, NULL, NULL, NULL);
 	DefineCustomBoolVariable("diskann.stream_cursors", "Lets a cursor with no LIMIT be a search.",
 							 "Such a cursor raises an error at its end if it has left a row out.",
 							 &diskann_stream_cursors, false, PGC_USERSET, SETTING_FLAGS, NULL, NULL,

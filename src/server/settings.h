@@ -26,6 +26,7 @@ extern int diskann_l_value_is; /* 0: automatic */
 extern int diskann_beam_width;
 extern int diskann_iterative_search; /* a DiskannIterativeSearch */
 extern int diskann_io_method;        /* a DiskannIoMethod */
+extern bool diskann_defer_linking;
 extern bool diskann_stream_cursors;
 extern bool diskann_explain_unused_index;
 

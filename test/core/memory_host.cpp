@@ -301,20 +301,51 @@ void MemoryHost::build(size_t memory_bytes, int threads) {
 }
 
 CoreRow MemoryHost::insert(Vector vector, CoreKey key) {
-  const CoreRow row = add_to_table(std::move(vector), key);
-  is_live_[row - 1] = false;
+  return write({{std::move(vector), key}}, {.arrival = CORE_ROW_URGENT});
+}
+
+CoreRow MemoryHost::write(const std::vector<NewRow>& rows, const Statement& how) {
+  const CoreRow first = table_.size() + 1;
+  for (const NewRow& row : rows) is_live_[add_to_table(row.vector, row.key) - 1] = false;
+
+  statement_ = &how;
+  running_.emplace_back(first, rows.size());
+  const std::unique_ptr<MemoryHost, void (*)(MemoryHost*)> end_of_statement(
+      this, [](MemoryHost* self) { self->running_.pop_back(); });
   const CorePages host = Callbacks::pages(*this);
+  const CoreInsertHost insert_host{
+      .build = Callbacks::build_host(*this),
+      .held_bytes = how.memory_bytes / 16,
+      .merge_bytes = how.memory_bytes,
+      .file_bytes = how.file_bytes,
+      .beam_width = 4,
+      .count_threads = [](void* c) { return Callbacks::host(c).statement_->threads; },
+      .wake_linker = [](void* c) { return Callbacks::host(c).statement_->has_linker; }};
   CoreInserter* inserter = nullptr;
-  check(core_inserter_create(&host, &inserter));
+  check(core_inserter_create(&host, &insert_host, &inserter));
   const std::unique_ptr<CoreInserter, void (*)(CoreInserter*)> owner(inserter, core_inserter_free);
-  check(core_insert(inserter, heap.place_of(row), key, data_or_null(vector_of(row)), 4));
-  is_live_[row - 1] = true;
-  return row;
+  bool holds_rows = false;
+  for (CoreRow row = first; row < first + rows.size(); ++row) {
+    check(core_insert(inserter, heap.place_of(row), key_of(row), data_or_null(vector_of(row)),
+                      how.arrival, &holds_rows));
+  }
+  if (holds_rows) check(core_inserter_flush(inserter));
+  std::fill_n(is_live_.begin() + static_cast<ptrdiff_t>(first - 1), rows.size(), true);
+  return first;
+}
+
+void MemoryHost::link_backlog(size_t most_rows) {
+  const CorePages host = Callbacks::pages(*this);
+  check(core_link_backlog(&host, most_rows, 4));
 }
 
 CoreVacuumCounts MemoryHost::remove_rows() {
   // Like the server, it decides beforehand which rows are dead.
-  auto is_dead = [this, was_live = is_live_](CoreRow place) {
+  std::vector<bool> was_live = is_live_;
+  for (const auto& [first, count] : running_) {
+    std::fill_n(was_live.begin() + static_cast<ptrdiff_t>(first - 1), count, true);
+  }
+  auto is_dead = [&](CoreRow place) {
     const CoreRow row = heap.row_at(place);
     return row <= was_live.size() && !was_live[row - 1];
   };

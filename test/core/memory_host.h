@@ -57,6 +57,20 @@ struct Search {
   std::function<void(CoreQuery&)> adjust = nullptr;
 };
 
+struct NewRow {
+  Vector vector;
+  CoreKey key = 0;
+};
+
+struct Statement {
+  CoreArrival arrival = CORE_ROW_NEW;
+  size_t memory_bytes = size_t{64} << 20;
+  uint64_t file_bytes = UINT64_MAX;
+  int threads = 1;
+  // Whether a linker is said to be coming. Only link_backlog() plays it.
+  bool has_linker = true;
+};
+
 class MemoryHost {
  public:
   explicit MemoryHost(const CoreOptions& options) : options(options) {}
@@ -71,8 +85,11 @@ class MemoryHost {
 
   // These throw CoreFailure.
   void build(size_t memory_bytes = size_t{1} << 30, int threads = 1);
-  // The row is live only once the insert has succeeded.
+  // A direct insert. The row is live only once that has succeeded.
   CoreRow insert(Vector vector, CoreKey key = 0);
+  // The same for the rows of one statement, in whichever way the core chooses. Returns the first.
+  CoreRow write(const std::vector<NewRow>& rows, const Statement& how = {});
+  void link_backlog(size_t most_rows = SIZE_MAX);
   CoreVacuumCounts remove_rows();
   void consolidate(size_t memory_bytes = size_t{1} << 20);
   void vacuum() {
@@ -117,6 +134,8 @@ class MemoryHost {
 
   void check(bool succeeded);
 
+  const Statement* statement_ = nullptr;             // the last to begin
+  std::vector<std::pair<CoreRow, size_t>> running_;  // their rows, which VACUUM must leave
   std::vector<Vector> table_;
   std::vector<CoreKey> keys_;
   std::vector<bool> is_live_;

@@ -2,7 +2,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 
-#include "samples.h"
+#include "workload.h"
 
 namespace pgdisk::test {
 namespace {
@@ -26,38 +26,6 @@ auto seeds_and_formats() {
   return Catch::Generators::table<unsigned, int>({{1, 2}, {2, 2}, {3, 2}, {1, 1}});
 }
 
-// Mostly new vectors, with runs of copies, NULLs and rows that have no place in the graph.
-Vector any_vector(Generator& generator) {
-  switch (generator() % 8) {
-    case 0:
-      return {};
-    case 1:
-    case 2:
-      return Vector(kDims, static_cast<float>(generator() % 3));
-    case 3:
-      return gaussian(generator, kDims, generator() % 8 == 0 ? 1e20F : 30);
-    default:
-      return gaussian(generator, kDims);
-  }
-}
-
-void delete_some(MemoryHost& host, Generator& generator, unsigned percent) {
-  for (const CoreRow row : host.live_rows()) {
-    if (generator() % 100 < percent) host.delete_from_table(row);
-  }
-}
-
-// The index is sound, holds each live row once, and a scan returns just those.
-void check_whole(MemoryHost& host) {
-  const std::vector<CoreRow> stored = host.verify();
-  const std::vector<CoreRow> live = host.live_rows();
-  REQUIRE(std::ranges::adjacent_find(stored) == stored.end());
-  REQUIRE(std::ranges::includes(stored, live));
-  std::vector<CoreRow> found = host.search(Vector(kDims, 0.5F), SIZE_MAX, {.hint = 5});
-  std::ranges::sort(found);
-  REQUIRE(found == live);
-}
-
 }  // namespace
 
 TEST_CASE("every prefix of the page writes is a valid index", "[update][slow]") {
@@ -79,10 +47,10 @@ TEST_CASE("every prefix of the page writes is a valid index", "[update][slow]") 
     }
   };
   for (const unsigned percent : {30, 100, 90, 10}) {
-    for (int i = 0; i < 60; ++i) host.insert(any_vector(generator));
+    for (int i = 0; i < 60; ++i) host.insert(any_vector(generator, kDims));
     delete_some(host, generator, percent);
     host.remove_rows();
-    for (int i = 0; i < 5; ++i) host.insert(any_vector(generator));
+    for (int i = 0; i < 5; ++i) host.insert(any_vector(generator, kDims));
     host.consolidate();
   }
   CHECK(writes > 500);
@@ -95,7 +63,7 @@ TEST_CASE("random mixes agree with brute force", "[update][slow]") {
       built(options_of(static_cast<CoreMetric>(seed), format, GENERATE(false, true)), {});
   Generator generator(seed);
   for (int round = 0; round < 12; ++round) {
-    for (size_t i = generator() % 600; i > 0; --i) host.insert(any_vector(generator));
+    for (size_t i = generator() % 600; i > 0; --i) host.insert(any_vector(generator, kDims));
     delete_some(host, generator, std::array{1, 5, 20, 60, 97}.at(generator() % 5));
     if (generator() % 4 != 0) host.remove_rows();
     // So little memory that ids share the bits of the dead set.
@@ -112,7 +80,7 @@ TEST_CASE("random mixes agree with brute force", "[update][slow]") {
 TEST_CASE("inserts, scans and VACUUM may interleave", "[update][slow]") {
   Generator generator(4);
   MemoryHost host = built(options_of(CORE_METRIC_L2, GENERATE(1, 2), GENERATE(false, true)), {});
-  for (int i = 0; i < 1500; ++i) host.insert(any_vector(generator));
+  for (int i = 0; i < 1500; ++i) host.insert(any_vector(generator, kDims));
   bool is_nested = false;
   const auto meanwhile = [&](unsigned one_in, auto action) {
     host.at_yield = [&, one_in, action] {
@@ -124,7 +92,7 @@ TEST_CASE("inserts, scans and VACUUM may interleave", "[update][slow]") {
   };
 
   delete_some(host, generator, 50);
-  meanwhile(2, [&] { host.insert(any_vector(generator)); });
+  meanwhile(2, [&] { host.insert(any_vector(generator, kDims)); });
   host.vacuum();
   host.at_yield = nullptr;
   check_whole(host);
@@ -135,7 +103,7 @@ TEST_CASE("inserts, scans and VACUUM may interleave", "[update][slow]") {
   host.is_cold = true;
   meanwhile(40, [&] {
     host.vacuum();
-    for (int i = 0; i < 20; ++i) host.insert(any_vector(generator));
+    for (int i = 0; i < 20; ++i) host.insert(any_vector(generator, kDims));
   });
   std::vector<CoreRow> found = host.search(gaussian(generator, kDims), SIZE_MAX, {.hint = 5});
   std::ranges::sort(found);
