@@ -4,13 +4,13 @@ import time
 
 import numpy as np
 
-from bench.loading import copy_rows
 from bench.recall import Probe, reads_per_query
 from bench.results import cost, gain
 from bench.table import INDEX, Table
 from bench.trial import Trial
 from bench.truth import Truth
 from bench.writing import timed_write
+from binary_copy import copy_vectors
 
 STATEMENT_ROWS = 1000
 
@@ -22,7 +22,7 @@ def copy_in_statements(table: Table) -> float:
         for first in range(0, len(rows), STATEMENT_ROWS):
             part = rows[first : first + STATEMENT_ROWS]
             ids = {"id": first + np.arange(len(part))}
-            copy_rows(connection, "items", table.dataset.type, part, ids)
+            copy_vectors(connection, "items", ids, "embedding", part, table.dataset.type)
         return time.perf_counter() - start
 
 

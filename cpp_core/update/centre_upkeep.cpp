@@ -53,10 +53,15 @@ void adapt_centres(Index& index, std::span<const float> sample, uint64_t rows) {
   const size_t dims = index.shape().dims;
   if (index.meta().has_centre == 0) ensure_centre(index, median_of(sample, dims).data());
 
-  // Small batches would use up the centres on clusters of a few rows.
-  const size_t share = rows < 4 * kRowsSampledForCentres ? sample.size() / dims / 4 : 0;
+  // A cluster must be a fair share of the whole index, or batch after batch would use up the
+  // centres. A quarter of the batch always is, as it would be for single rows.
+  const uint64_t all_rows =
+      std::max<uint64_t>(rows + index.meta().live_records, 4 * kRowsSampledForCentres);
+  const size_t least_members =
+      std::min<uint64_t>(kLeastSampledRowsOfCluster * all_rows / rows,
+                         std::max(sample.size() / dims / 4, kLeastMembers));
   std::vector<float> centres;
-  find_centres(index.codec().centres(), sample, dims, std::max(share, kLeastSampledRowsOfCluster),
+  find_centres(index.codec().centres(), sample, dims, least_members,
                [&](const float* centre) { centres.insert(centres.end(), centre, centre + dims); });
   add_centres(index, centres);
 }
