@@ -2,6 +2,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 
+#include "matches.h"
 #include "samples.h"
 
 namespace pgdisk::test {
@@ -79,11 +80,6 @@ std::vector<CoreRow> nearest(const MemoryHost& host, const Vector& query, const 
   std::vector<CoreRow> rows(10);
   for (size_t i = 0; i < rows.size(); ++i) rows[i] = all.at(i).second;
   return sorted(rows);
-}
-
-size_t common_rows(const std::vector<CoreRow>& truth, const std::vector<CoreRow>& found) {
-  return std::ranges::count_if(found,
-                               [&](CoreRow row) { return std::ranges::binary_search(truth, row); });
 }
 
 constexpr size_t kRows = 20'000;
@@ -229,7 +225,7 @@ TEST_CASE("a scan comes near the better of graph and filter first", "[filter]") 
       return host.last_scan.time + static_cast<double>(fetched) * CORE_ROW_FETCH_TIME;
     };
     chosen += time(filter.search(), passes);
-    found += common_rows(nearest(host, query, passes), rows);
+    found += count_matches(nearest(host, query, passes), rows);
     plain += time({}, one_in(1));
     const double by_graph = time({}, passes);
     filter.trust(1);

@@ -6,6 +6,7 @@
 
 #include "damage.h"
 #include "layout/index.h"
+#include "matches.h"
 #include "samples.h"
 
 namespace pgdisk::test {
@@ -100,7 +101,8 @@ double recall_in(MemoryHost& host, const Keys& keys, const std::vector<Vector>& 
     const std::vector<CoreRow> found = host.search(query, 10, naming(keys, {}));
     REQUIRE(found.size() == k);
     REQUIRE(std::ranges::includes(rows, sorted(found)));
-    for (const SortKey key : keys_of(host, found, query)) hits += key <= truth[k - 1] ? 1 : 0;
+    truth.resize(k);
+    hits += count_matches(truth, keys_of(host, found, query));
   }
   return static_cast<double>(hits) / static_cast<double>(k * queries.size());
 }

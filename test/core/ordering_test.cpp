@@ -4,6 +4,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <cmath>
 
+#include "matches.h"
 #include "samples.h"
 
 namespace pgdisk::test {
@@ -49,8 +50,7 @@ MemoryHost& unstructured() {
 }
 
 size_t missed(const std::vector<CoreRow>& truth, const std::vector<CoreRow>& found) {
-  return std::ranges::count_if(truth,
-                               [&](CoreRow row) { return std::ranges::count(found, row) == 0; });
+  return truth.size() - count_matches(truth, found);
 }
 
 using Entry = std::pair<SortKey, CoreRow>;

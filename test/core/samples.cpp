@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "matches.h"
+
 namespace pgdisk::test {
 
 Vector gaussian(Generator& generator, size_t dims, float deviation) {
@@ -113,12 +115,10 @@ double recall(MemoryHost& host, const std::vector<Vector>& queries, size_t k, co
   size_t hits = 0;
   size_t total = 0;
   for (const Vector& query : queries) {
-    const std::vector<SortKey> exact = exact_keys(host, query);
-    const size_t wanted = std::min(k, exact.size());
-    for (const SortKey& key : keys_of(host, host.search(query, k, how), query)) {
-      hits += key <= exact[wanted - 1] ? 1 : 0;
-    }
-    total += wanted;
+    std::vector<SortKey> truth = exact_keys(host, query);
+    truth.resize(std::min(k, truth.size()));
+    hits += count_matches(truth, keys_of(host, host.search(query, k, how), query));
+    total += truth.size();
   }
   return static_cast<double>(hits) / static_cast<double>(total);
 }

@@ -3,6 +3,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <cmath>
 
+#include "matches.h"
 #include "samples.h"
 
 namespace pgdisk::test {
@@ -40,9 +41,7 @@ TEST_CASE("recall is high on data with no structure, also past a filter", "[sear
   for (size_t i = 0; i < kQueries; ++i) {
     const Vector query = gaussian(generator, 64);
     const std::vector<CoreRow> truth = host.search(query, 10, {.order = CORE_ORDER_EXACT}, passes);
-    for (const CoreRow row : host.search(query, 10, {.hint = 10 * one_in}, passes)) {
-      found += std::ranges::count(truth, row);
-    }
+    found += count_matches(truth, host.search(query, 10, {.hint = 10 * one_in}, passes));
   }
   CHECK(found >= kQueries * 10 * 95 / 100);
 }
