@@ -34,7 +34,9 @@ CREATE FUNCTION diskann_stats(
     OUT vector_bits int,
     OUT slots_per_page int,
     OUT update_combining boolean,
-    OUT keys bigint)
+    OUT keys bigint,
+    OUT learned_edges bigint,
+    OUT sample_queries bigint)
     AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 COMMENT ON FUNCTION diskann_stats(regclass) IS 'contents and parameters of a diskann index';
 
@@ -79,3 +81,15 @@ CREATE FUNCTION diskann_health(of_index regclass DEFAULT NULL)
     AS 'MODULE_PATHNAME' LANGUAGE C PARALLEL RESTRICTED ROWS 10;
 COMMENT ON FUNCTION diskann_health(regclass) IS
     'size, backlog and running totals of one diskann index or of all, in constant time';
+
+CREATE FUNCTION diskann_learn(index regclass, queries @extschema:vector@.vector[])
+    RETURNS bigint
+    AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+COMMENT ON FUNCTION diskann_learn(regclass, @extschema:vector@.vector[]) IS
+    'fit a diskann index to a sample of the queries that it serves';
+
+CREATE FUNCTION diskann_learn(index regclass, queries @extschema:vector@.halfvec[])
+    RETURNS bigint
+    AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+COMMENT ON FUNCTION diskann_learn(regclass, @extschema:vector@.halfvec[]) IS
+    'fit a diskann index to a sample of the queries that it serves';

@@ -16,6 +16,7 @@ CORE = [
     "search",
     "update",
     "build",
+    "learn",
     "merge",
     "inspect",
     "api",

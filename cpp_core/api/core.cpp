@@ -7,6 +7,7 @@
 #include "build/builder.h"
 #include "inspect/inspect.h"
 #include "layout/backlog.h"
+#include "learn/learn.h"
 #include "merge/batch_inserter.h"
 #include "search/scan.h"
 #include "update/backlog_writer.h"
@@ -146,7 +147,26 @@ bool core_consolidate(const CorePages* pages, size_t memory_bytes, CoreVacuumCou
     if (!pgdisk::needs_consolidation(meta)) return;
     const std::optional<CoreVacuumCounts> found = pgdisk::consolidate(index, memory_bytes);
     *examined = found.has_value();
-    if (found) *counts = *found;
+    if (!found) return;
+    *counts = *found;
+    pgdisk::count_replaced_records(index, meta.dead_records);
+  });
+}
+
+bool core_learn(const CorePages* pages, const void* const* queries, size_t count,
+                size_t memory_bytes, int threads, uint64_t* used) {
+  return with_index(pages, [&](auto& index) {
+    *used = pgdisk::learn_sample(index, {queries, count}, {memory_bytes, threads});
+  });
+}
+
+bool core_learn_again(const CorePages* pages, size_t memory_bytes, int threads) {
+  return guarded([&] {
+    constexpr auto kOccasion = pgdisk::Occasion::kUpkeep;
+    pgdisk::Pages plain_pages(*pages);
+    if (!pgdisk::should_learn_again(pgdisk::Metapage::read(plain_pages), kOccasion)) return;
+    pgdisk::Index index(*pages);
+    pgdisk::learn_again(index, kOccasion, {memory_bytes, threads});
   });
 }
 

@@ -99,6 +99,21 @@ bool core_remove_rows(const CorePages *pages, const CoreRowVisitor *visitor,
 bool core_consolidate(const CorePages *pages, size_t memory_bytes, CoreVacuumCounts *counts,
 					  bool *examined);
 
+/* Learning. Others may read and write the index meanwhile. It does nothing in format 1. */
+
+/*
+ * Fits the index to a sample of its queries, which it keeps. Sets *used to the number that it can
+ * search its graph with. If that is 0, nothing has changed.
+ */
+bool core_learn(const CorePages *pages, const void *const *queries, size_t count,
+				size_t memory_bytes, int threads, uint64_t *used);
+
+/*
+ * After a build or VACUUM: fits the index to its sample and, under inner product, to its own rows,
+ * if many are new. Otherwise it reads only the metapage.
+ */
+bool core_learn_again(const CorePages *pages, size_t memory_bytes, int threads);
+
 /* Inspection */
 
 /* What one or two pages tell. */

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "layout/stored_filter.h"
+
 namespace pgdisk {
 namespace {
 
@@ -24,13 +26,24 @@ Scorer::Scorer(const Shape& shape)
 void Scorer::aim_at_point(const Codec& codec, const float* point) {
   codec_ = &codec;
   point_ = point;
-  by_inner_product_ = false;
+  by_inner_product_ = is_denoised_ = false;
   point_norm_ = std::sqrt(simd::dot(point, point, codec.dims()));
 }
 
-void Scorer::aim_at_query(const Codec& codec, const float* point) {
-  aim_at_point(codec, point);
-  by_inner_product_ = codec.shape().metric.scores_by_inner_product();
+void Scorer::aim_at_query(Index& index, const float* point) {
+  aim_at_point(index.codec(), point);
+  by_inner_product_ = index.shape().metric.scores_by_inner_product();
+  is_denoised_ = by_inner_product_ && denoise(index, point, denoised_);
+  if (!is_denoised_) return;
+  if (!denoised_scorer_) denoised_scorer_ = std::make_unique<Scorer>(index.shape());
+  denoised_scorer_->aim_at_point(index.codec(), denoised_.point.data());
+  denoised_scorer_->by_inner_product_ = true;
+}
+
+// A score that all rows share changes no rank.
+float Scorer::searchable_limit() const {
+  const float limit = codec_->shape().metric.searchable_limit();
+  return is_denoised_ ? limit + std::max(denoised_.rest_score, 0.0F) : limit;
 }
 
 // After the rotation, a rounding error points in a random direction. So it adds its own square to
@@ -107,6 +120,7 @@ EdgeEstimates Scorer::estimate_edges(Record record, float rounding_margin) {
       scores[i] = -along / target - across * scores[i] - discount;
       errors[i] = across * cosine_error;
     }
+    if (is_denoised_) improve_estimates(record, discount);
   } else {
     const float base = value_ - discount;
     const float twice = 2 * toward.length;
@@ -117,6 +131,31 @@ EdgeEstimates Scorer::estimate_edges(Record record, float rounding_margin) {
     }
   }
   return {{targets, degree}, {scores, degree}, {errors, degree}};
+}
+
+// Estimates the denoised query's scores, and takes the rest's to be the record's own.
+void Scorer::improve_estimates(Record record, float discount) {
+  Scorer& part = *denoised_scorer_;
+  const float part_score = part.score(record).value;
+  const float deviation = denoised_.rest_deviation;
+  // Near a row that is like the query, the record itself accounts for the rest.
+  const float rest_error = deviation / cosine_error_;
+  if (part.squared_difference_ + rest_error * rest_error >= squared_difference_) return;
+
+  const EdgeEstimates edges = part.estimate_edges(record, 0);
+  // A hub's vector is no row's.
+  const bool is_hub = record.kind() == Kind::kHub;
+  const float rest = (is_hub ? denoised_.rest_score : value_ - part_score) - discount;
+  const float own = record.header().squared_norm;
+  for (size_t i = 0; i < edges.targets.size(); ++i) {
+    // Between the vectors, whose points are inverted.
+    const float length = own == 0 ? 1 / record.length(i)
+                                  : record.length(i) / (own * std::sqrt(record.norm_ratio(i)));
+    const float overruling = scores_[i] + DenoisedQuery::kDeviationsToOverrule * errors_[i];
+    scores_[i] = std::min(edges.scores[i] + rest, overruling);
+    errors_[i] =
+        std::sqrt(edges.errors[i] * edges.errors[i] + deviation * length * deviation * length);
+  }
 }
 
 }  // namespace pgdisk

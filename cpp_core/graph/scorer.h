@@ -1,10 +1,12 @@
 // Scores records, and the targets of their edges, against one point. Lower is nearer.
 #pragma once
 
+#include <memory>
 #include <span>
 #include <vector>
 
-#include "layout/codec.h"
+#include "layout/index.h"
+#include "quantize/denoiser.h"
 #include "quantize/offsets.h"
 
 namespace pgdisk {
@@ -32,7 +34,13 @@ class Scorer {
   // Scores are squared distances between points. That is all that the graph's upkeep needs.
   void aim_at_point(const Codec& codec, const float* point);
   // Scores are those of the index's metric: squared distances, or negated inner products.
-  void aim_at_query(const Codec& codec, const float* point);
+  // It may read pages, so none may be locked.
+  void aim_at_query(Index& index, const float* point);
+
+  // Null unless estimates go by a part of the query.
+  const DenoisedQuery* denoised() const { return is_denoised_ ? &denoised_ : nullptr; }
+  // The graph can find the rows that score below this.
+  float searchable_limit() const;
 
   // Whether the best scores may be those of the longest vectors, wherever these lie.
   bool favors_long_vectors() const { return by_inner_product_; }
@@ -52,6 +60,7 @@ class Scorer {
 
  private:
   Score score_inner_product(Record record);
+  void improve_estimates(Record record, float discount);
 
   const Codec* codec_ = nullptr;
   const float* point_ = nullptr;
@@ -69,6 +78,10 @@ class Scorer {
   std::vector<Id> targets_;
   std::vector<float> scores_;
   std::vector<float> errors_;
+
+  bool is_denoised_ = false;
+  DenoisedQuery denoised_;
+  std::unique_ptr<Scorer> denoised_scorer_;
 };
 
 }  // namespace pgdisk

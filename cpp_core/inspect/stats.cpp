@@ -1,4 +1,5 @@
 #include "inspect/inspect.h"
+#include "layout/query_sample.h"
 
 namespace pgdisk {
 
@@ -33,9 +34,11 @@ CoreStats collect_stats(Index& index) {
       if (record.is_live_node()) {
         ++stats.nodes;
         stats.edges += record.degree();
+        stats.learned_edges += record.learned_degree();
       }
     }
   }
+  stats.sample_queries = QuerySample(index).size();
   return stats;
 }
 

@@ -12,6 +12,7 @@
 #include "inspect/inspect.h"
 #include "inspect/verify_rows.h"
 #include "layout/backlog.h"
+#include "layout/blob.h"
 
 namespace pgdisk {
 namespace {
@@ -238,6 +239,8 @@ class Verifier {
 void verify(Index& index, const CoreRowVisitor& visitor, bool quiescent) {
   // The cached codec says nothing of its pages.
   Codec::read(index.pages(), index.meta());
+  Blob(index.pages(), index.meta().sample_root).check_pages();
+  Blob(index.pages(), index.meta().filter_root).check_pages();
   Verifier(index, visitor, quiescent).run();
 }
 

@@ -22,6 +22,7 @@ Metapage Metapage::checked(const uint8_t* page) {
     if (meta.shape.has_keys()) throw Damage(kMetaBlock, "keys in format 1");
     meta.row_root = meta.row_leaves = meta.last_centre_block = meta.backlog_root = 0;
     meta.row_code_bits = meta.later_centres = meta.region_bits = meta.vacant_regions = 0;
+    meta.sample_root = meta.filter_root = 0;
   }
   return meta;
 }

@@ -52,6 +52,12 @@ struct Metapage {
   uint32_t backlog_root;  // 0 until a row is first left there
   uint32_t merges;        // the number of the last one begun
 
+  // Roots of blobs, or 0: see QuerySample and stored_filter.h.
+  uint32_t sample_root;
+  uint32_t filter_root;
+  uint32_t learned_records;  // an estimate of those that were there when the index last learned
+  uint32_t unused;
+
   static uint32_t version_for(const CoreOptions& options) {
     return options.format_version == 0 ? kNewestVersion : options.format_version;
   }
@@ -61,6 +67,6 @@ struct Metapage {
   static Metapage read(Pages& pages);
   static void edit(Pages& pages, FunctionRef<void(Metapage&)> change);
 };
-static_assert(sizeof(Metapage) == 104);
+static_assert(sizeof(Metapage) == 120);
 
 }  // namespace pgdisk

@@ -25,6 +25,8 @@ enum class PageKind : uint32_t {
   kCentre = 0x7067'0002,
   kBacklogRoot = 0x7067'0003,
   kBacklog = 0x7067'0004,
+  kBlobRoot = 0x7067'0005,
+  kBlob = 0x7067'0006,
 };
 
 inline PageKind kind_of(const uint8_t* page) {

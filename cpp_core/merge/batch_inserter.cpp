@@ -101,7 +101,9 @@ MergedGraphs BatchInserter::merge_if_cheaper() {
   if (!lock.is_held()) return {};
   index_.refresh();
   MergedGraphs graphs = choose_graphs_to_merge();
-  if (!graphs.empty()) Merger(index_, direct(), host_, held_, graphs).run();
+  if (graphs.empty()) return graphs;
+  Merger(index_, direct(), host_, held_, graphs).run();
+  learn_after_merge(index_, host_, graphs);
   return graphs;
 }
 

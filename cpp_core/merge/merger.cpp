@@ -5,6 +5,7 @@
 #include "base/id_table.h"
 #include "base/random.h"
 #include "graph/key_walk.h"
+#include "learn/learn.h"
 #include "merge/node_writer.h"
 #include "quantize/centre_finder.h"
 #include "update/centre_upkeep.h"
@@ -261,6 +262,16 @@ void Merger::relink_latecomers() {
       inserter_.relink(id);
     }
   }
+}
+
+void learn_after_merge(Index& index, const CoreInsertHost& host, const MergedGraphs& graphs) {
+  // Nodes that have chosen their edges again have no learned ones.
+  uint64_t rebuilt = 0;
+  for (const auto& [key, graph] : graphs) rebuilt += graph.is_rebuilt() ? graph.old_nodes : 0;
+  count_replaced_records(index, rebuilt);
+  index.refresh();
+  if (!should_learn_again(index.meta(), Occasion::kMerge)) return;
+  learn_again(index, Occasion::kMerge, {host.merge_bytes, static_cast<int>(count_threads(host))});
 }
 
 }  // namespace pgdisk

@@ -79,4 +79,7 @@ class Merger {
   std::vector<bool> is_merged_;  // by id; ids share bits if memory is short
 };
 
+// To follow a merge, once its memory is free.
+void learn_after_merge(Index& index, const CoreInsertHost& host, const MergedGraphs& graphs);
+
 }  // namespace pgdisk

@@ -92,7 +92,18 @@ bool is_row_code_of(RowCodeShape shape, const Centres& centres, const float* poi
 }
 
 void CodeRanker::aim(RowCodeShape shape, const Space& space, Metric metric, const float* point,
-                     float deviations) {
+                     float deviations, const DenoisedQuery* denoised) {
+  // Each code then takes two products, which must save many closer looks.
+  const auto square = [&](const float* vector) { return simd::dot(vector, vector, shape.dims); };
+  const bool pays = denoised != nullptr && 4 * square(denoised->point.data()) < square(point);
+  denoised_ = pays ? denoised : nullptr;
+  if (pays) {
+    if (!whole_) whole_ = std::make_unique<CodeRanker>();
+    whole_->aim(shape, space, metric, point, -DenoisedQuery::kDeviationsToOverrule);
+    point = denoised->point.data();
+    rest_spread_ = deviations * denoised->rest_deviation;
+  }
+
   shape_ = shape;
   point_ = point;
   by_inner_product_ = metric.scores_by_inner_product();
@@ -133,15 +144,34 @@ void CodeRanker::prepare(View& view, const Centre& centre) {
   view.is_ready = true;
 }
 
+const CodeRanker::View& CodeRanker::view_for(const Centres& centres, const uint8_t* code) {
+  const uint8_t centre = code[offsetof(RowCodeHeader, centre)];
+  if (centre >= views_.size()) views_.resize(centre + 1);
+  if (!views_[centre].is_ready) prepare(views_[centre], centres[centre]);
+  return views_[centre];
+}
+
+int32_t CodeRanker::product(const View& view, const uint8_t* code) const {
+  return simd::dot_levels(view.weights.data(), code + sizeof(RowCodeHeader), shape_.words(),
+                          shape_.bits);
+}
+
 int32_t CodeRanker::multiply(const Centres& centres, const uint8_t* code) {
-  const auto row = load_unaligned<RowCodeHeader>(code);
-  if (row.centre >= views_.size()) views_.resize(row.centre + 1);
-  View& query = views_[row.centre];
-  if (!query.is_ready) prepare(query, centres[row.centre]);
-  return simd::dot_levels(query.weights.data(), code + sizeof row, shape_.words(), shape_.bits);
+  if (denoised_ != nullptr) whole_->view_for(centres, code);
+  return product(view_for(centres, code), code);
 }
 
 float CodeRanker::rank(const uint8_t* code, int32_t product) const {
+  const float rank = rank_for_point(code, product);
+  if (denoised_ == nullptr) return rank;
+  const auto row = load_unaligned<RowCodeHeader>(code);
+  const float squared_norm = 1 / (row.along * row.along + row.length * row.length);
+  const float doubt = rest_spread_ * std::sqrt(squared_norm + denoised_->mean_squared_norm);
+  return std::min(rank + denoised_->rest_score - doubt,
+                  whole_->rank_for_point(code, whole_->product(whole_->views_[row.centre], code)));
+}
+
+float CodeRanker::rank_for_point(const uint8_t* code, int32_t product) const {
   const auto row = load_unaligned<RowCodeHeader>(code);
   const View& query = views_[row.centre];
   const float estimate = static_cast<float>(2 * product - query.zero) * (query.unit / 2) * row.gain;

@@ -3,9 +3,11 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "quantize/centres.h"
+#include "quantize/denoiser.h"
 #include "quantize/space.h"
 
 namespace pgdisk {
@@ -40,9 +42,10 @@ bool is_row_code_of(RowCodeShape shape, const Centres& centres, const float* poi
 // Ranks codes against one query. A code always gets the same rank.
 class CodeRanker {
  public:
-  // A rank lies `deviations` standard errors below the estimated score. `point` is borrowed.
+  // A rank lies `deviations` standard errors below the estimated score. `point` and `denoised`,
+  // which may be null, are borrowed.
   void aim(RowCodeShape shape, const Space& space, Metric metric, const float* point,
-           float deviations);
+           float deviations, const DenoisedQuery* denoised = nullptr);
 
   // Ranking has two steps. The second is one long chain of arithmetic, which the processor overlaps
   // with the next code's only if each step has a loop of its own.
@@ -62,7 +65,10 @@ class CodeRanker {
     int32_t zero = 0;  // twice the weights' dot product with levels that all stand for zero
   };
 
+  const View& view_for(const Centres& centres, const uint8_t* code);
   void prepare(View& view, const Centre& centre);
+  int32_t product(const View& view, const uint8_t* code) const;
+  float rank_for_point(const uint8_t* code, int32_t product) const;
 
   RowCodeShape shape_;
   const float* point_ = nullptr;
@@ -73,6 +79,11 @@ class CodeRanker {
   float absolute_slack_ = 0;
   std::vector<View> views_;  // by centre
   std::vector<float> residual_;
+
+  // If this is set, point_ is its point, and whole_ gives the highest likely score for the query.
+  const DenoisedQuery* denoised_ = nullptr;
+  std::unique_ptr<CodeRanker> whole_;
+  float rest_spread_ = 0;
 };
 
 }  // namespace pgdisk

@@ -15,6 +15,8 @@ class Collector {
  public:
   Collector(PendingRows& pending, Scorer& scorer) : pending_(pending), scorer_(scorer) {}
 
+  const Scorer& scorer() const { return scorer_; }
+
   void start(const CoreQuery& query, size_t memory_bytes);
 
   // From here on, bound() is the worst score of the `size` best rows that wait to be returned, or

@@ -95,7 +95,7 @@ EffortPolicy::Verdict EffortPolicy::judge(Batch batch, const Collector& found, B
       hops_for_pass() <= kMostHopsForRemotePass) {
     return Verdict::kLeaveGraph;
   }
-  if (!(found.bound() < metric_.searchable_limit())) return Verdict::kLeaveGraph;
+  if (!(found.bound() < found.scorer().searchable_limit())) return Verdict::kLeaveGraph;
 
   const bool is_hard = batch.settled == 0 && is_automatic() &&
                        (nearest.are_rarely_sighted(search.frontier()) ||

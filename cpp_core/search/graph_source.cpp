@@ -13,7 +13,7 @@ constexpr double kLeastMissesBeforePass = 512;
 }  // namespace
 
 bool GraphSource::start(const CoreQuery& query, const float* point, size_t memory_bytes) {
-  unlinked_.start(point, collector_.deviations());
+  unlinked_.start(point, collector_.deviations(), scorer_.denoised());
   effort_ = EffortPolicy(query, index_.shape(), scope_.pass_time());
   misses_at_start_ = search_.misses();
   cold_pass_time_ = 0;

@@ -89,7 +89,7 @@ void Scan::start(const CoreQuery& query) {
 
 void Scan::start_gathering() {
   stage_ = Stage::kGathering;
-  scorer_.aim_at_query(index_.codec(), point_.data());
+  scorer_.aim_at_query(index_, point_.data());
   start_last_source(true);
 
   // However many rows are expected, few may lie within a cutoff.

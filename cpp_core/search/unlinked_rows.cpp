@@ -4,12 +4,13 @@
 
 namespace pgdisk {
 
-void UnlinkedRows::start(const float* point, float deviations) {
+void UnlinkedRows::start(const float* point, float deviations, const DenoisedQuery* denoised) {
   const Codec& codec = index_.codec();
   waiting_.clear();
   Backlog(index_).for_each_page([&](std::span<const Backlog::Entry> entries) {
     if (waiting_.empty()) {
-      ranker_.aim(codec.row_code(), codec.space(), codec.shape().metric, point, deviations);
+      ranker_.aim(codec.row_code(), codec.space(), codec.shape().metric, point, deviations,
+                  denoised);
     }
     products_.clear();
     for (const Backlog::Entry& entry : entries) {

@@ -14,7 +14,7 @@ class UnlinkedRows {
 
   // Ranks them by their codes. It must come before the search reads any node: a row that leaves the
   // backlog has its edges by then.
-  void start(const float* point, float deviations);
+  void start(const float* point, float deviations, const DenoisedQuery* denoised);
 
   // Queues those that may score below `bound`. False if there are none. The search must first have
   // reached that bound without them, or they could fill its pool before it got near the query.

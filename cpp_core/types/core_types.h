@@ -167,6 +167,8 @@ typedef struct CoreStats
 	uint64_t free_slots;
 	uint64_t edges; /* of live nodes */
 	uint64_t keys;
+	uint64_t learned_edges;
+	uint64_t sample_queries;
 } CoreStats;
 
 #endif

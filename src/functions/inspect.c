@@ -56,6 +56,8 @@ stats_row(FunctionCallInfo fcinfo, const CoreStats *stats, BlockNumber blocks)
 		Int32GetDatum(stats->shape.slots_per_page),
 		BoolGetDatum(stats->shape.update_combining),
 		Int64GetDatum(stats->keys),
+		Int64GetDatum(stats->learned_edges),
+		Int64GetDatum(stats->sample_queries),
 	};
 	bool nulls[lengthof(values)] = {0};
 

@@ -89,8 +89,8 @@ diskann_can_read_index(Relation index)
 		   index->rd_index->indisvalid && (RelationIsPermanent(index) || !RecoveryInProgress());
 }
 
-static void
-check_can_read_index(Relation index)
+void
+diskann_check_can_read_index(Relation index)
 {
 	const char *name = RelationGetRelationName(index);
 
@@ -125,7 +125,7 @@ diskann_open_index(Oid index_oid, LOCKMODE lock_mode, Relation *table)
 				errmsg("index with OID %u was dropped concurrently", index_oid));
 	diskann_check_may_read_table(table_oid);
 
-	check_can_read_index(index);
+	diskann_check_can_read_index(index);
 	diskann_store_held_rows(index);
 	return index;
 }

@@ -28,5 +28,6 @@ extern void diskann_check_kind_of_index(Oid index_oid);
 
 /* False if it is not valid, or its pages are out of this backend's reach. */
 extern bool diskann_can_read_index(Relation index);
+extern void diskann_check_can_read_index(Relation index);
 
 #endif

@@ -18,6 +18,7 @@
 #include "index_am/options.h"
 #include "pages/guard.h"
 #include "pages/page_write.h"
+#include "pages/pages.h"
 #include "server/compat.h"
 #include "server/row.h"
 #include "server/spill.h"
@@ -153,6 +154,17 @@ add_row(Relation index, ItemPointer tid, Datum *values, bool *isnull, bool alive
 	pgstat_progress_update_param(PROGRESS_CREATEIDX_TUPLES_DONE, ++build->rows);
 }
 
+/* The build has written its pages, so they can be searched and changed like any index's. */
+static void
+learn(Relation index, int threads)
+{
+	DiskannPages pages;
+
+	diskann_init_pages(&pages, index, NULL);
+	diskann_check_core(
+		index, core_learn_again(&pages.core, (size_t) maintenance_work_mem * 1024, threads));
+}
+
 IndexBuildResult *
 diskann_build(Relation table, Relation index, IndexInfo *index_info)
 {
@@ -171,6 +183,7 @@ diskann_build(Relation table, Relation index, IndexInfo *index_info)
 		table_index_build_scan(table, index, index_info, false, true, add_row, build, NULL);
 	result->index_tuples = build->rows;
 	finish_build(build);
+	learn(index, threads);
 	return result;
 }
 

@@ -91,6 +91,7 @@ diskann_vacuum_cleanup(IndexVacuumInfo *info, IndexBulkDeleteResult *stats)
 	init_vacuum_pages(&pages, info);
 	diskann_check_core(info->index,
 					   core_consolidate(&pages.core, vacuum_memory_bytes(), &counts, &examined));
+	diskann_check_core(info->index, core_learn_again(&pages.core, vacuum_memory_bytes(), 1));
 	if (!examined)
 		return stats;
 	return finish_pass(stats, info->index, &counts);

@@ -369,6 +369,20 @@ void MemoryHost::consolidate(size_t memory_bytes) {
   check(core_consolidate(&host, memory_bytes, &counts, &examined));
 }
 
+uint64_t MemoryHost::learn(const std::vector<Vector>& queries) {
+  std::vector<const void*> vectors(queries.size());
+  std::ranges::transform(queries, vectors.begin(), data_or_null);
+  const CorePages host = Callbacks::pages(*this);
+  uint64_t used = 0;
+  check(core_learn(&host, vectors.data(), vectors.size(), 0, 2, &used));
+  return used;
+}
+
+void MemoryHost::learn_again() {
+  const CorePages host = Callbacks::pages(*this);
+  check(core_learn_again(&host, 0, 1));
+}
+
 std::vector<CoreRow> MemoryHost::search(const Vector& query, size_t limit, const Search& how,
                                         const std::function<bool(CoreRow)>& keep) {
   const CoreRow last_in_snapshot = table_.size();

@@ -96,6 +96,8 @@ class MemoryHost {
     remove_rows();
     consolidate();
   }
+  uint64_t learn(const std::vector<Vector>& queries);
+  void learn_again();
   // The first `limit` live rows that `keep` accepts, in the scan's order.
   std::vector<CoreRow> search(const Vector& query, size_t limit, const Search& how = {},
                               const std::function<bool(CoreRow)>& keep = nullptr);

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import psycopg
 import pytest
 
 from format_fixture import FOLDER, INDEXES, assert_indexes_sound, install_files
@@ -30,6 +31,13 @@ def test_saved_format(new_server, version):
         db.execute("VACUUM items")
         assert_indexes_sound(db, points)
         assert all(stats(db, index)["format_version"] == version for index in INDEXES)
+
+        learn = "SELECT diskann_learn('by_l2', ARRAY(SELECT v FROM items LIMIT 10))"
+        if version == 1:
+            with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="REINDEX"):
+                db.execute(learn)
+        else:
+            db.execute(learn)
 
         db.execute("REINDEX TABLE CONCURRENTLY items")
         assert all(stats(db, index)["format_version"] == 2 for index in INDEXES)

@@ -1,10 +1,11 @@
 """A hot standby, which checks every replayed page against the primary's image of it."""
 
+import psycopg
 import pytest
 
 from exact import assert_sound
 from servers import wait_until
-from tables import copy_rows, scalar, verify
+from tables import copy_rows, indexed_table, scalar, stats, verify
 from vectors import clusters, shuffled
 from workload import Workload, workload_table
 
@@ -93,3 +94,16 @@ def test_standby_promoted_in_mid_stream_takes_writes(primary, standby):
         with Workload(standby, POINTS, seed=1, writers=2, vacuums=1) as load:
             load.wait_for(writers=50, vacuums=2)
         assert_sound(reader, POINTS)
+
+
+def test_what_the_primary_learns_is_replayed(primary, standby):
+    learn = "SELECT diskann_learn('ann', ARRAY(SELECT v FROM items LIMIT 50))"
+    with primary.connect() as writer, standby.connect() as reader:
+        writer.execute("CREATE EXTENSION pageinspect")
+        indexed_table(writer, clusters(2500), metric="ip")
+        writer.execute(learn)
+        catch_up(writer, reader)
+        assert scalar(reader, PAGE_DIGESTS) == scalar(writer, PAGE_DIGESTS)
+        assert stats(reader)["learned_edges"] > 0
+        with pytest.raises(psycopg.errors.ReadOnlySqlTransaction, match="during recovery"):
+            reader.execute(learn)
