@@ -95,16 +95,17 @@ def interpolate(curve: Curve, goal: float, cost: Callable[[int], float]) -> floa
     return None
 
 
+def mean_reads(table: Table, knob: int, queries: int) -> float:
+    counts = []
+    with table.connect({table.engine.knob: knob}) as connection:
+        for statement in table.statements()[:queries]:
+            connection.execute(statement)
+            counts.append(connection.execute(LAST_READS).fetchall()[0][0])
+    return fmean(counts)
+
+
 def reads_per_query(table: Table, goal: float = 0.95) -> float | None:
     """The pages that a search of pgdisk's locks, at this recall@10, when none has to be read."""
     probe = Probe(Truth(table.dataset), passes=PASSES_TO_WARM)
-
-    def reads(knob: int) -> float:
-        counts = []
-        with table.connect({table.engine.knob: knob}) as connection:
-            for statement in table.statements()[: probe.truth.count]:
-                connection.execute(statement)
-                counts.append(connection.execute(LAST_READS).fetchall()[0][0])
-        return fmean(counts)
-
-    return interpolate(probe.curve(table, goal), goal, reads)
+    count = probe.truth.count
+    return interpolate(probe.curve(table, goal), goal, lambda knob: mean_reads(table, knob, count))

@@ -22,6 +22,7 @@ from bench.suites import (
     search,
     shapes,
     steady,
+    unlike,
     vacuum,
     wide,
 )
@@ -50,6 +51,7 @@ SUITES = {
     "build": Suite(build.run, ALL_DATA),
     "search": Suite(search.run, ALL_DATA),
     "cold": Suite(cold.run, ("sift", "minilm")),
+    "unlike": Suite(unlike.run, ("states", "questions")),
     "filters": Suite(filters.run, ("sift", "minilm")),
     "shapes": Suite(shapes.run, engines=ours),
     "keys": Suite(keys.run),

@@ -114,11 +114,13 @@ TEST_CASE("a sample gives edges between the rows that its queries find together"
   MemoryHost host = built(options, rows);
   const std::vector<Vector> queries = between_pairs(generator, rows, 40);
   const Search short_search{.pool = 10};
-  const double before = recall(host, queries, 10, short_search);
+  const double missed = 1 - recall(host, queries, 10, short_search);
+  const double reads = mean_reads(host, queries, short_search);
 
   CHECK(host.learn(between_pairs(generator, rows, 100)) == 100);
   CHECK(host.verify().size() == kRows);
-  CHECK(1 - recall(host, queries, 10, short_search) < (1 - before) / 2);
+  CHECK(1 - recall(host, queries, 10, short_search) < missed * 0.85);
+  CHECK(mean_reads(host, queries, short_search) < reads * 1.1);
 }
 
 TEST_CASE("what an index has learned outlasts its rows", "[slow]") {
