@@ -1,9 +1,10 @@
 /*
- * diskann_recall: an index's recall and latency on the user's own rows, against exact search.
+ * diskann_recall: an index's recall and latency on the user's rows or queries, against exact
+ * search.
  *
  * Both searches are the ORDER BY ... LIMIT query that an application would send, with no condition
- * but the sample's key, so the planner's choices and the executor's costs are part of what is
- * measured. Every query runs under the caller's snapshot.
+ * but the sample's key and the user's filter, so the planner's choices and the executor's costs are
+ * part of what is measured. Every query runs under the caller's snapshot.
  */
 #include "postgres.h"
 
@@ -13,6 +14,7 @@
 #include "portability/instr_time.h"
 #include "storage/bufmgr.h"
 #include "utils/array.h"
+#include "utils/builtins.h"
 #include "utils/float.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
@@ -21,10 +23,23 @@
 #include "utils/tuplestore.h"
 
 #include "functions/open.h"
+#include "functions/recall_filter.h"
 #include "functions/recall_query.h"
 #include "index_am/column.h"
+#include "index_am/keys.h"
 #include "index_am/scan_counts.h"
 #include "server/row.h"
+
+/* Version 1.0 has no arguments from QUERIES on. */
+typedef enum Argument
+{
+	INDEX,
+	K,
+	SAMPLES,
+	L_VALUES,
+	QUERIES,
+	FILTER
+} Argument;
 
 /* The result of version 1.0 ends before SELF_RECALL. */
 typedef enum ResultColumn
@@ -45,12 +60,12 @@ typedef struct Answer
 	double *distances; /* of the other rows, ascending */
 } Answer;
 
-/* A row used as a query. */
+/* A row used as a query, or a query of the user's. */
 typedef struct Sample
 {
 	ParamListInfo parameters;
 	ItemPointerData tid;
-	CoreRow row; /* as the index knows it */
+	CoreRow row; /* as the index knows it; 0 if it is no row */
 	double own_distance;
 	Answer truth; /* with up to k other rows */
 } Sample;
@@ -116,6 +131,41 @@ draw_samples(Experiment *experiment, int wanted)
 	}
 }
 
+/* Values of another type are converted by their text, which serves for text and either vector. */
+static void
+take_queries(Experiment *experiment, ArrayType *queries)
+{
+	const DiskannRecallSubject *subject = &experiment->subject;
+	Oid type = subject->index->rd_opcintype[diskann_key_count(subject->index)];
+	Oid given_type = ARR_ELEMTYPE(queries);
+	Datum *values;
+	int16 length;
+	bool is_by_value;
+	char alignment;
+	Oid output;
+	bool is_varlena;
+	Oid input;
+	Oid input_parameter;
+
+	get_typlenbyvalalign(given_type, &length, &is_by_value, &alignment);
+	deconstruct_array(queries, given_type, length, is_by_value, alignment, &values, NULL,
+					  &experiment->sample_count);
+	getTypeOutputInfo(given_type, &output, &is_varlena);
+	getTypeInputInfo(type, &input, &input_parameter);
+
+	experiment->samples = palloc0_array(Sample, experiment->sample_count);
+	for (int i = 0; i < experiment->sample_count; i++)
+	{
+		DiskannRecallRow query = {.value = values[i]};
+
+		CHECK_FOR_INTERRUPTS();
+		if (given_type != type)
+			query.value = OidInputFunctionCall(input, OidOutputFunctionCall(output, values[i]),
+											   input_parameter, -1);
+		experiment->samples[i].parameters = diskann_search_parameters(subject, &query);
+	}
+}
+
 /* Adds the query's time to *milliseconds. */
 static Answer
 search(const Experiment *experiment, PlannedStmt *plan, Sample *sample, bool hold_out,
@@ -149,7 +199,7 @@ search(const Experiment *experiment, PlannedStmt *plan, Sample *sample, bool hol
 	{
 		DiskannRecallRow *row = lfirst(cell);
 
-		if (ItemPointerEquals(&row->tid, &sample->tid))
+		if (sample->row != 0 && ItemPointerEquals(&row->tid, &sample->tid))
 			answer.has_sample = true;
 		else if (answer.count < experiment->k)
 			answer.distances[answer.count++] = DatumGetFloat8(row->value);
@@ -232,9 +282,12 @@ find_samples(const Experiment *experiment, PlannedStmt *plan)
 	{
 		Sample *sample = &experiment->samples[i];
 		Answer answer = search(experiment, plan, sample, false, &milliseconds);
+		/* A filter may reject the row. By inner product, k others may be nearer to it than itself.
+		 */
+		bool may_pass =
+			sample->row != 0 && (experiment->subject.filter == NULL || sample->truth.has_sample);
 
-		/* By inner product, k other rows may be nearer to a vector than its own. */
-		if (compare_last_place(&sample->truth, experiment->k, sample) >= 0)
+		if (may_pass && compare_last_place(&sample->truth, experiment->k, sample) >= 0)
 		{
 			share.wanted++;
 			share.found +=
@@ -256,18 +309,19 @@ static void
 measure(Experiment *experiment, const Datum *l_values, int l_value_count, ReturnSetInfo *result)
 {
 	double exact_ms = search_exactly(experiment);
-	PlannedStmt *plan = diskann_plan_search(&experiment->subject, experiment->k, true);
 
 	for (int i = 0; i < l_value_count; i++)
 	{
 		Datum values[RESULT_COLUMNS] = {[L_VALUE_IS] = l_values[i]};
 		bool isnull[RESULT_COLUMNS] = {0};
 		double index_ms = 0;
+		PlannedStmt *plan;
 		Share samples;
 		Share neighbors;
 
 		/* The untimed searches go first, so that no pool size pays for the others' reads. */
 		override_l_value(l_values[i]);
+		plan = diskann_plan_search(&experiment->subject, experiment->k, true);
 		samples = find_samples(experiment, plan);
 		neighbors = find_neighbors(experiment, plan, &index_ms);
 
@@ -292,45 +346,85 @@ positive_argument(FunctionCallInfo fcinfo, int position, const char *name)
 	return value;
 }
 
-PG_FUNCTION_INFO_V1(diskann_recall);
-
-Datum
-diskann_recall(PG_FUNCTION_ARGS)
+static bool
+is_given(FunctionCallInfo fcinfo, int argument)
 {
-	Experiment experiment = {.k = positive_argument(fcinfo, 1, "k")};
+	return argument < PG_NARGS() && !PG_ARGISNULL(argument);
+}
+
+/*
+ * The index's expressions are the table owner's code, and must not get the caller's rights. A
+ * filter is the caller's code, and must not get the owner's.
+ */
+static void
+choose_user(const DiskannRecallSubject *subject, int security_context)
+{
+	if (subject->filter != NULL)
+	{
+		diskann_check_expressions_are_trusted(subject->index);
+		return;
+	}
+	SetUserIdAndSecContext(subject->table->rd_rel->relowner,
+						   security_context | SECURITY_RESTRICTED_OPERATION);
+	diskann_override_setting("search_path", "pg_catalog, pg_temp");
+}
+
+static void
+run_experiment(FunctionCallInfo fcinfo, ReturnSetInfo *result)
+{
+	Experiment experiment = {.k = positive_argument(fcinfo, K, "k")};
 	DiskannRecallSubject *subject = &experiment.subject;
-	int samples = positive_argument(fcinfo, 2, "samples");
-	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	int samples = positive_argument(fcinfo, SAMPLES, "samples");
 	int guc_level = NewGUCNestLevel();
 	Datum *l_values;
 	int l_value_count;
 	int security_context;
 
-	subject->index = diskann_open_index(PG_GETARG_OID(0), AccessShareLock, &subject->table);
+	subject->index = diskann_open_index(PG_GETARG_OID(INDEX), AccessShareLock, &subject->table);
+	subject->searches_one_key = !is_given(fcinfo, QUERIES);
+	if (is_given(fcinfo, FILTER))
+		subject->filter = text_to_cstring(PG_GETARG_TEXT_PP(FILTER));
+	if (is_given(fcinfo, QUERIES))
+		take_queries(&experiment, PG_GETARG_ARRAYTYPE_P(QUERIES));
 
 	/* Refuse a bad pool size before the exact searches, which may take minutes. */
-	deconstruct_array_builtin(PG_GETARG_ARRAYTYPE_P(3), INT4OID, &l_values, NULL, &l_value_count);
+	deconstruct_array_builtin(PG_GETARG_ARRAYTYPE_P(L_VALUES), INT4OID, &l_values, NULL,
+							  &l_value_count);
 	for (int i = 0; i < l_value_count; i++)
 		override_l_value(l_values[i]);
 
-	InitMaterializedSRF(fcinfo, 0);
-	if (result->setDesc->natts > RESULT_COLUMNS)
-		elog(ERROR, "function must return at most %d columns", RESULT_COLUMNS);
-
-	/* The index's expressions are the table owner's code, and must not get the caller's rights. */
 	GetUserIdAndSecContext(&subject->reader, &security_context);
-	SetUserIdAndSecContext(subject->table->rd_rel->relowner,
-						   security_context | SECURITY_RESTRICTED_OPERATION);
-	diskann_override_setting("search_path", "pg_catalog, pg_temp");
+	choose_user(subject, security_context);
 
 	experiment.search_context =
 		AllocSetContextCreate(CurrentMemoryContext, "diskann recall", ALLOCSET_DEFAULT_SIZES);
-	draw_samples(&experiment, samples);
+	if (!is_given(fcinfo, QUERIES))
+		draw_samples(&experiment, samples);
 	measure(&experiment, l_values, l_value_count, result);
 	MemoryContextDelete(experiment.search_context);
 
 	AtEOXact_GUC(false, guc_level);
 	SetUserIdAndSecContext(subject->reader, security_context);
 	diskann_close_index(subject->index, subject->table, AccessShareLock);
+}
+
+PG_FUNCTION_INFO_V1(diskann_recall);
+
+Datum
+diskann_recall(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+
+	InitMaterializedSRF(fcinfo, 0);
+	if (result->setDesc->natts > RESULT_COLUMNS)
+		elog(ERROR, "function must return at most %d columns", RESULT_COLUMNS);
+
+	/* Like a strict function, except in its last arguments. */
+	for (int argument = INDEX; argument < QUERIES; argument++)
+	{
+		if (PG_ARGISNULL(argument))
+			return (Datum) 0;
+	}
+	run_experiment(fcinfo, result);
 	return (Datum) 0;
 }

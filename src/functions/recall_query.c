@@ -11,6 +11,7 @@
 #include "optimizer/plancat.h"
 #include "parser/parse_clause.h"
 #include "parser/parse_relation.h"
+#include "rewrite/rewriteHandler.h"
 #include "tcop/tcopprot.h"
 #include "utils/datum.h"
 #include "utils/float.h"
@@ -21,6 +22,7 @@
 #include "utils/snapmgr.h"
 #include "utils/typcache.h"
 
+#include "functions/recall_filter.h"
 #include "functions/recall_query.h"
 #include "index_am/column.h"
 #include "index_am/keys.h"
@@ -148,7 +150,8 @@ make_eight_byte_constant(Oid type, Datum value)
 
 /*
  * SELECT value, ctid FROM ONLY table WHERE predicate AND conditions ORDER BY order LIMIT count.
- * With no `order`, it is by the value. With one, the keys are selected too.
+ * With no `order`, it is a search: by the value, and under the filter. With one, the keys are
+ * selected too.
  */
 static Query *
 make_query(const DiskannRecallSubject *subject, Expr *value, List *conditions, Expr *order,
@@ -160,13 +163,20 @@ make_query(const DiskannRecallSubject *subject, Expr *value, List *conditions, E
 	RangeTblRef *from = makeNode(RangeTblRef);
 	Query *query = makeNode(Query);
 	TargetEntry *sort_key = makeTargetEntry(value, 1, "value", false);
+	bool is_filtered = order == NULL && subject->filter != NULL;
 
 	table->p_perminfo->checkAsUser = subject->reader;
 	from->rtindex = TABLE_NUMBER;
 	conditions = list_concat(RelationGetIndexPredicate(subject->index), conditions);
+	if (is_filtered)
+	{
+		addNSItemToQuery(parse, table, false, true, true);
+		conditions = lappend(conditions, diskann_parse_filter(parse, subject->filter));
+	}
 
 	query->commandType = CMD_SELECT;
 	query->canSetTag = true;
+	query->hasSubLinks = parse->p_hasSubLinks;
 	query->rtable = parse->p_rtable;
 	query->rteperminfos = parse->p_rteperminfos;
 	query->jointree = makeFromExpr(list_make1(from), (Node *) make_ands_explicit(conditions));
@@ -186,13 +196,17 @@ make_query(const DiskannRecallSubject *subject, Expr *value, List *conditions, E
 		addTargetToSortList(parse, sort_key, NIL, query->targetList, makeNode(SortBy));
 	query->limitCount = (Node *) make_eight_byte_constant(INT8OID, Int64GetDatum(count));
 	query->limitOption = LIMIT_OPTION_COUNT;
-	return query;
+
+	/* A subquery of the filter may read views, and tables under row-level security. */
+	return is_filtered ? linitial_node(Query, QueryRewrite(query)) : query;
 }
 
 /* Planning */
 
-/* While a query is planned: its table, and the one index that the planner may see, if any. */
+/* While a query is planned: its table, and the one vector index that the planner may see, if any.
+ */
 static Oid planned_table = InvalidOid;
+static bool offers_filter_indexes = false;
 static Oid offered_index = InvalidOid;
 static CompatRelationHook next_relation_info_hook;
 
@@ -208,7 +222,9 @@ hide_other_indexes(COMPAT_RELATION_HOOK_PARAMETERS)
 
 	foreach(cell, rel->indexlist)
 	{
-		if (lfirst_node(IndexOptInfo, cell)->indexoid != offered_index)
+		const IndexOptInfo *index = lfirst(cell);
+
+		if (index->indexoid != offered_index && !(offers_filter_indexes && index->amhasgetbitmap))
 			rel->indexlist = foreach_delete_current(rel->indexlist, cell);
 	}
 }
@@ -247,6 +263,7 @@ plan_query(const DiskannRecallSubject *subject, Query *query, bool through_index
 	install_hook_once();
 	planned_table = RelationGetRelid(subject->table);
 	offered_index = wanted_index;
+	offers_filter_indexes = subject->filter != NULL;
 	PG_TRY();
 	{
 		plan = compat_plan_query(query, QUERY_TEXT, CURSOR_OPT_PARALLEL_OK);
@@ -257,7 +274,8 @@ plan_query(const DiskannRecallSubject *subject, Query *query, bool through_index
 	}
 	PG_END_TRY();
 
-	if (scanned_index(plan->planTree) != wanted_index)
+	/* Under a filter that passes few rows, the plan to measure may well be an exact one. */
+	if (subject->filter == NULL && scanned_index(plan->planTree) != wanted_index)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("the planner cannot use index \"%s\" in this transaction",
 					   RelationGetRelationName(subject->index)),
@@ -292,7 +310,7 @@ diskann_plan_search(const DiskannRecallSubject *subject, int64 count, bool throu
 	Expr *vector = as_operand(make_parameter(subject, keys), subject->index->rd_opcintype[keys]);
 	List *conditions = NIL;
 
-	for (int i = 0; i < keys; i++)
+	for (int i = 0; i < keys && subject->searches_one_key; i++)
 		conditions = lappend(conditions, make_key_condition(subject, i));
 	return plan_query(subject,
 					  make_query(subject, make_distance(subject, vector), conditions, NULL, count),
@@ -307,10 +325,13 @@ diskann_search_parameters(const DiskannRecallSubject *subject, const DiskannReca
 
 	for (int i = 0; i <= keys; i++)
 		parameters->params[i] = (ParamExternData) {
-			.value = i < keys ? sample->keys[i] : sample->value,
+			.isnull = i < keys && !subject->searches_one_key,
 			.pflags = PARAM_FLAG_CONST,
 			.ptype = exprType((Node *) make_column(subject, i)),
 		};
+	for (int i = 0; i < keys && subject->searches_one_key; i++)
+		parameters->params[i].value = sample->keys[i];
+	parameters->params[keys].value = sample->value;
 	return parameters;
 }
 

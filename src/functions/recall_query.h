@@ -14,20 +14,22 @@ typedef struct DiskannRecallSubject
 {
 	Relation table;
 	Relation index;
-	Oid reader; /* the user whose right to read the table is checked */
+	Oid reader;            /* the user whose right to read the table is checked */
+	const char *filter;    /* a condition of every search, or NULL */
+	bool searches_one_key; /* that of the sample, if the index has keys */
 } DiskannRecallSubject;
 
 typedef struct DiskannRecallRow
 {
 	Datum value;
 	ItemPointerData tid;
-	Datum *keys; /* of a sample */
+	Datum *keys; /* of a sample; NULL for a query of the user's */
 } DiskannRecallRow;
 
 /* Its values are the vectors of some rows, the same ones each time. */
 extern PlannedStmt *diskann_plan_sample(const DiskannRecallSubject *subject, int64 count);
 
-/* Its values are the least distances from a sample within its key, by the index or without it. */
+/* Its values are the least distances from a sample, by the index or without it. */
 extern PlannedStmt *diskann_plan_search(const DiskannRecallSubject *subject, int64 count,
 										bool through_index);
 

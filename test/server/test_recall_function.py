@@ -4,7 +4,7 @@ import psycopg
 import pytest
 
 from exact import nearest, recall
-from tables import copy_rows, create_index, create_table, indexed_table, scalar
+from tables import copy_rows, create_index, create_reader, create_table, indexed_table, scalar
 from vectors import clusters, gaussian
 
 
@@ -135,3 +135,89 @@ def test_the_owner_needs_no_right_to_any_schema(db):
         db.execute("REVOKE ALL ON SCHEMA public FROM PUBLIC; REVOKE ALL ON items FROM locked_out")
         assert measure(db)[0] >= 0.95
         assert measure(db, "by_expression")[0] >= 0.95
+
+
+def measure_with(db, *, queries=None, condition=None, index="ann", l_value=0, kind="vector"):
+    """Recall and self-recall."""
+    texts = None if queries is None else [str(query.tolist()) for query in queries]
+    sql = f"""
+        SELECT recall, self_recall FROM diskann_recall(%s::regclass, samples => 30,
+            l_values => ARRAY[%s::int], queries => %s::text[]::{kind}[], filter => %s)"""
+    return db.execute(sql, [index, l_value, texts, condition]).fetchone()
+
+
+@pytest.mark.parametrize("where", [None, "id % 2 = 0"])
+def test_own_queries_give_the_recall_that_they_get(db, where):
+    indexed_table(db, gaussian(3000, 24), max_neighbors=20, l_value_ib=10, alpha=1)
+    db.execute("SELECT diskann_prewarm('ann')")
+    queries = gaussian(30, 24, seed=1).round(1)
+    searches = [nearest(query, where=where or "true") for query in queries]
+    expected = recall(db, searches, {"enable_seqscan": "off", "diskann.l_value_is": 10})
+    assert expected < 0.99
+    for kind in ("vector", "text"):
+        measured = measure_with(db, queries=queries, condition=where, l_value=10, kind=kind)
+        assert measured == (pytest.approx(expected), None)
+
+
+def test_filters_with_keys_subqueries_and_other_indexes(db):
+    create_table(db, 32)
+    copy_rows(db, clusters(1000))
+    db.execute("UPDATE items SET tag = id % 3; CREATE INDEX ON items (id); ANALYZE items")
+    db.execute("CREATE VIEW wanted AS SELECT generate_series(0, 500) AS id")
+    create_index(db, "tag, v vector_l2_ops")
+    assert measure_with(db, condition="items.id IN (TABLE wanted)") >= (0.95, 1)
+    assert measure_with(db, queries=clusters(5), condition="tag = 1", kind="halfvec")[0] >= 0.95
+    assert measure_with(db, queries=clusters(5), condition="id = 7 -- one row") == (1, None)
+    assert measure_with(db, condition="false") == measure_with(db, queries=[]) == (None, None)
+    assert db.execute("SELECT * FROM diskann_recall('ann', NULL)").fetchall() == []
+
+
+@pytest.mark.parametrize(
+    ("condition", "message"),
+    [
+        ("true; DELETE FROM items", "syntax error"),
+        ("true) OR (true", "syntax error"),
+        ("true FROM items", "single condition"),
+        ("true, true", "single condition"),
+        ("true LIMIT 1", "single condition"),
+        ("", "single condition"),
+        ("id", "must be type boolean"),
+        ("id = $1", "no parameter"),
+        ("count(*) > 0", "not allowed in WHERE"),
+        ("random() < 0.5", "volatile"),
+    ],
+)
+def test_a_filter_is_one_condition(db, condition, message):
+    indexed_table(db, gaussian(10))
+    with pytest.raises(psycopg.Error, match=message):
+        measure_with(db, condition=condition)
+
+
+def test_a_filter_has_the_rights_of_the_caller(db):
+    indexed_table(db, gaussian(100))
+    db.execute(
+        "CREATE TABLE guarded AS SELECT 1 AS id; ALTER TABLE guarded ENABLE ROW LEVEL SECURITY"
+    )
+    reader = create_reader(db)
+    db.execute("CREATE TABLE secret (id int)")
+    db.execute(f"SET ROLE {reader}")
+    assert measure_with(db, condition=f"current_user = '{reader}'")[0] >= 0.95
+    assert measure_with(db, condition="EXISTS (TABLE guarded)") == (None, None)
+    with pytest.raises(psycopg.errors.InsufficientPrivilege, match="secret"):
+        measure_with(db, condition="id NOT IN (TABLE secret)")
+
+
+def test_a_filter_lends_the_callers_rights_to_no_other_role(db):
+    indexed_table(db, gaussian(100, 8))
+    db.execute("""
+        CREATE FUNCTION same(v vector) RETURNS vector IMMUTABLE LANGUAGE plpgsql
+        AS 'BEGIN RETURN v; END'""")
+    create_index(db, "(same(v)::vector(8)) vector_l2_ops", index="by_function")
+    create_index(db, "(v::halfvec(8)) halfvec_l2_ops", index="by_cast")
+    owner = create_reader(db)
+    db.execute(f"ALTER TABLE items OWNER TO {owner}; ALTER FUNCTION same OWNER TO {owner}")
+    assert measure_with(db, index="by_cast", condition="id > 5")[0] >= 0.95
+    with pytest.raises(psycopg.errors.InsufficientPrivilege, match="under a filter"):
+        measure_with(db, index="by_function", condition="id > 5")
+    db.execute(f"SET ROLE {owner}")
+    assert measure_with(db, index="by_function", condition="id > 5")[0] >= 0.95
