@@ -23,6 +23,7 @@ from bench.suites import (
     shapes,
     steady,
     unlike,
+    targets,
     vacuum,
     wide,
 )
@@ -46,6 +47,7 @@ class Suite:
 
 
 ALL_DATA = ("sift", "minilm", "mpnet")
+TARGET_DATA = ("sift", "glosses", "questions", "tokens", "states")
 SUITES = {
     "prepare": Suite(prepare.run, ALL_DATA),
     "build": Suite(build.run, ALL_DATA),
@@ -64,6 +66,8 @@ SUITES = {
     "steady": Suite(steady.run, rows=100_000),
     "churn": Suite(churn.run, rows=40_000),
     "findable": Suite(findable.run, (*ALL_DATA, "fashion", "tokens"), 100_000, ours),
+    "targets": Suite(targets.run_built, TARGET_DATA, 100_000, ours),
+    "targets-grown": Suite(targets.run_grown, TARGET_DATA, 100_000, ours),
     "combining": Suite(combining.run, rows=300_000, engines=on_and_off),
     "wide": Suite(wide.run, ("fashion",)),
     "prepare-filters": Suite(filters.prepare, ("sift", "minilm")),
