@@ -22,8 +22,8 @@ from bench.suites import (
     search,
     shapes,
     steady,
-    unlike,
     targets,
+    unlike,
     vacuum,
     wide,
 )

@@ -9,6 +9,7 @@
 #include "layout/backlog.h"
 #include "learn/learn.h"
 #include "merge/batch_inserter.h"
+#include "search/calibrator.h"
 #include "search/scan.h"
 #include "update/backlog_writer.h"
 #include "update/bulk_delete.h"
@@ -149,6 +150,7 @@ bool core_consolidate(const CorePages* pages, size_t memory_bytes, CoreVacuumCou
     *examined = found.has_value();
     if (!found) return;
     *counts = *found;
+    pgdisk::recalibrate(index, meta.dead_records, found->rows);
     pgdisk::count_replaced_records(index, meta.dead_records);
   });
 }
@@ -168,6 +170,10 @@ bool core_learn_again(const CorePages* pages, size_t memory_bytes, int threads) 
     pgdisk::Index index(*pages);
     pgdisk::learn_again(index, kOccasion, {memory_bytes, threads});
   });
+}
+
+bool core_calibrate(const CorePages* pages) {
+  return with_index(pages, [&](auto& index) { pgdisk::calibrate(index); });
 }
 
 bool core_summary(const CorePages* pages, CoreSummary* summary) {

@@ -114,6 +114,11 @@ bool core_learn(const CorePages *pages, const void *const *queries, size_t count
  */
 bool core_learn_again(const CorePages *pages, size_t memory_bytes, int threads);
 
+/* Calibration */
+
+/* Measures afresh how many rows searches of this index miss. A build should be followed by it. */
+bool core_calibrate(const CorePages *pages);
+
 /* Inspection */
 
 /* What one or two pages tell. */

@@ -22,6 +22,9 @@ class TopK {
     heap_.clear();
   }
 
+  // Values that have been dropped stay so.
+  void raise_k(size_t k) { k_ = std::max(k_, k); }
+
   bool is_full() const { return heap_.size() >= k_; }
   // Only a value below this is kept.
   T bound() const { return is_full() ? heap_.front() : greatest(); }

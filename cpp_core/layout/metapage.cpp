@@ -24,6 +24,8 @@ Metapage Metapage::checked(const uint8_t* page) {
     meta.row_code_bits = meta.later_centres = meta.region_bits = meta.vacant_regions = 0;
     meta.sample_root = meta.filter_root = 0;
   }
+  // It only sets how long searches are, so damage to it need not stop them.
+  if (!meta.has_row_table() || !meta.calibration.is_sound()) meta.calibration = {};
   return meta;
 }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "base/function_ref.h"
+#include "layout/calibration.h"
 #include "layout/pages.h"
 #include "layout/shape.h"
 
@@ -58,6 +59,8 @@ struct Metapage {
   uint32_t learned_records;  // an estimate of those that were there when the index last learned
   uint32_t unused;
 
+  Calibration calibration;
+
   static uint32_t version_for(const CoreOptions& options) {
     return options.format_version == 0 ? kNewestVersion : options.format_version;
   }
@@ -67,6 +70,6 @@ struct Metapage {
   static Metapage read(Pages& pages);
   static void edit(Pages& pages, FunctionRef<void(Metapage&)> change);
 };
-static_assert(sizeof(Metapage) == 120);
+static_assert(sizeof(Metapage) == 232);
 
 }  // namespace pgdisk

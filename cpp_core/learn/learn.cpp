@@ -10,6 +10,7 @@
 #include "layout/query_sample.h"
 #include "learn/edge_learner.h"
 #include "learn/row_survey.h"
+#include "search/calibrator.h"
 #include "types/core_costs.h"
 
 namespace pgdisk {
@@ -243,6 +244,7 @@ size_t learn_sample(Index& index, std::span<const void* const> queries, Learning
                 std::max(index.meta().live_records / kNodesPerKeptQuery, kLeastKeptQueries)});
   QuerySample::replace(index, kept, held_out,
                        [&](size_t i, simd::Aligned<float>& point) { map(i, point); });
+  calibrate(index);
   note_learning(index);
   return usable;
 }
@@ -262,6 +264,7 @@ bool learn_again(Index& index, Occasion occasion, LearningBudget budget) {
     return sample.read(sample.held_out() + number, point);
   };
   const bool has_learned = Learner(index, budget).run(read, sample.size() - sample.held_out());
+  if (has_learned) calibrate(index);
   note_learning(index);
   return has_learned;
 }

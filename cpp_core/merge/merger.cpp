@@ -8,6 +8,7 @@
 #include "learn/learn.h"
 #include "merge/node_writer.h"
 #include "quantize/centre_finder.h"
+#include "search/calibrator.h"
 #include "update/centre_upkeep.h"
 #include "update/key_upkeep.h"
 
@@ -77,6 +78,7 @@ void Merger::run() {
   add_copies();
   build_.spools.discard_all();
   relink_latecomers();
+  recalibrate(index_, held_.size(), index_.meta().merges);
 }
 
 void Merger::choose_centres() {

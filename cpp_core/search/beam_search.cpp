@@ -82,12 +82,11 @@ std::vector<Ranked> BeamSearch::best_entry_points(size_t count) {
   return best.sorted();
 }
 
-bool BeamSearch::look_elsewhere() {
+bool BeamSearch::look_elsewhere(float effort) {
   const float remoteness = nearest_.remoteness();
-  const float wanted = kDescentsPerSquaredRemoteness * remoteness * remoteness;
-  if (!(static_cast<float>(descents_.started()) < std::min<float>(wanted, kMostDescents))) {
-    return false;
-  }
+  const float wanted =
+      std::min<float>(kDescentsPerSquaredRemoteness * remoteness * remoteness, kMostDescents);
+  if (!(static_cast<float>(descents_.started()) < effort * wanted)) return false;
   if (descents_.started() == 0) collect_leads();
   return descents_.start(kDescentsAtOnce, frontier_);
 }
@@ -176,8 +175,8 @@ EdgeEstimates BeamSearch::expand(Record record, Score score, Visit visit) {
   ++hops_;
   visit(record, score);
   if (!record.is_in_graph() || is_held_out(record)) return {};
-  if (settings_.watches) nearest_.observe(record, score.value, scorer_);
   const EdgeEstimates edges = estimate_edges(record, settings_.rounding_margin);
+  if (settings_.watches) nearest_.observe(record, score.value, edges, scorer_);
   frontier_.add_estimates(edges);
   return edges;
 }

@@ -41,8 +41,10 @@ class BeamSearch {
 
   // To be asked when step() has returned false. If the point is remote from the nearest nodes, it
   // starts some Descents for step() to follow, the more the remoter. False once it starts none.
-  bool look_elsewhere();
+  // `effort` multiplies their number.
+  bool look_elsewhere(float effort = 1);
   const NearestNodes& nearest() const { return nearest_; }
+  void watch_at_least(size_t nodes) { nearest_.keep_at_least(nodes); }
 
   // A few, whatever their estimates. They differ from point to point.
   std::span<const Ranked> random_entry_points() const { return random_entries_; }
@@ -52,6 +54,7 @@ class BeamSearch {
 
   // The records that it has claimed are visited, or will be before step() next returns false.
   Frontier& frontier() { return frontier_; }
+  const Frontier& frontier() const { return frontier_; }
 
   // Of this search.
   uint64_t steps() const { return steps_; }

@@ -69,7 +69,7 @@ void CodeSource::rank_remaining_rows(RemainingRecords::Use use) {
   if (point_ != nullptr && !std::exchange(is_aimed_, true)) {
     const Codec& codec = index_.codec();
     ranker_.aim(codec.row_code(), codec.space(), index_.shape().metric, point_,
-                collector_.deviations(), collector_.scorer().denoised());
+                collector_.code_deviations(), collector_.scorer().denoised());
   }
   RowCursor cursor(*index_.row_table());
   const auto rank = [&](std::span<const RowEntry> entries, uint32_t block) {

@@ -2,6 +2,9 @@
 
 #include <cmath>
 
+#include "search/miss_model.h"
+#include "types/core_costs.h"
+
 namespace pgdisk {
 namespace {
 
@@ -22,6 +25,8 @@ constexpr size_t kLeastRows = 1024;
 
 void Collector::start(const CoreQuery& query, size_t memory_bytes) {
   order_ = query.order;
+  const auto allowed = static_cast<float>(core_allowed_misses(query.target_recall));
+  target_deviations_ = query.pool == 0 ? deviations_for(allowed) : kRelaxedDeviations;
   held_out_ = query.held_out;
   wants_only_numbers_ = query.skip_nans && query.skip_nulls;
   most_rows_ = std::max(memory_bytes / kBytesPerRow, kLeastRows);
@@ -49,9 +54,13 @@ void Collector::add_rows(Record record, Interval interval) {
   if (record.kind() == Kind::kCopies) copies_found_ += rows_found_ - before;
 }
 
-float Collector::deviations() const {
-  if (order_ == CORE_ORDER_SORTED) return kSortedDeviations;
-  return order_ == CORE_ORDER_STRICT ? kStrictDeviations : kRelaxedDeviations;
+float Collector::deviations() const { return std::max(code_deviations(), kRelaxedDeviations); }
+
+// A row is missed only if its code errs by more than this, which is as rare as the target asks.
+float Collector::code_deviations() const {
+  if (order_ == CORE_ORDER_RELAXED) return target_deviations_;
+  return std::max(target_deviations_,
+                  order_ == CORE_ORDER_SORTED ? kSortedDeviations : kStrictDeviations);
 }
 
 Interval Collector::interval_of(Record record, Score score) const {

@@ -23,6 +23,8 @@ class Collector {
   // higher if copies have been called for.
   void set_pool_size(size_t size);
   float bound() const { return std::max(pool_.bound(), least_bound_); }
+  // The scores of those rows, in no order.
+  std::span<const float> pool() const { return pool_.unordered(); }
 
   // No row may be added twice.
   void add(CoreRow row, Interval interval);
@@ -37,6 +39,8 @@ class Collector {
 
   // How many deviations an interval spans each way.
   float deviations() const;
+  // How many a row's code is taken to err by, at most.
+  float code_deviations() const;
   // Where the scores of a record's rows lie. The second form scores the record itself.
   Interval interval_of(Record record, Score score) const;
   Interval interval_of(Record record);
@@ -52,6 +56,7 @@ class Collector {
   Scorer& scorer_;
   TopK<float> pool_;
   CoreOrder order_ = CORE_ORDER_EXACT;
+  float target_deviations_ = 0;
   CoreRow held_out_ = 0;
   bool wants_only_numbers_ = false;
   size_t most_rows_ = 0;

@@ -2,107 +2,114 @@
 
 #include <algorithm>
 #include <cmath>
-#include <vector>
 
 #include "types/core_costs.h"
 
 namespace pgdisk {
 namespace {
 
-// In standard errors of an estimate. The more nodes lie near the bound, the more a margin lets in,
-// so hard queries get more work than easy ones.
-constexpr float kAutomaticMargin = 1.1F;
-constexpr float kFixedPoolMargin = 0.6F;
+constexpr size_t kMostUsedScores = 32;
 
-// The rows at risk are those near the boundary, and their share falls as the depth grows.
-constexpr float kMarginExponent = -0.25F;
-constexpr float kLeastDepthForMargin = 0.2F;
-constexpr float kLookAheadExponent = 2.0F / 3;
-
-constexpr float kEffortGrowth = 2.2F;
-
+// Below this a pass saves little, whatever the estimates of the index's size say.
 constexpr uint64_t kLeastHopsBeforePass = 512;
-// A query that is hard for the graph is hard for codes too. Its closer looks take about as long as
-// the pass before them, up to this many hops.
-constexpr uint64_t kMostHopsForCloserLooks = 512;
 
 // Descents cannot rule out a small cluster. So a query that is still this remote after them gets
 // a pass, if that takes only a few milliseconds.
 constexpr float kRemotenessForPass = 4;
-constexpr uint64_t kMostHopsForRemotePass = 6'700;
-
-float relative_depth(Batch batch) {
-  return static_cast<float>(batch.settled + batch.count) / kUsualRowCount;
-}
-
-// On easy data, rows turn up nearly in order. On hard data good ones still do as the search ends.
-bool has_late_arrivals(std::span<const PendingRow> arrivals, size_t count) {
-  constexpr size_t kRowsPerLateOne = 12;
-  const size_t first_late = std::max(arrivals.size() * 3 / 5, count * 6 / 5);
-  if (first_late >= arrivals.size()) return false;
-
-  std::vector<Key> keys(arrivals.size());
-  std::ranges::transform(arrivals, keys.begin(), &PendingRow::high);
-  std::ranges::nth_element(keys, keys.begin() + static_cast<ptrdiff_t>(count));
-  const auto is_among_nearest = [&](const PendingRow& row) { return row.high < keys[count]; };
-  const size_t late = std::ranges::count_if(arrivals.subspan(first_late), is_among_nearest);
-  return late > count / kRowsPerLateOne;
-}
+constexpr double kMostHopsForRemotePass = 6'700;
 
 }  // namespace
 
-EffortPolicy::EffortPolicy(const CoreQuery& query, const Shape& shape, double pass_time)
-    : metric_(shape.metric),
-      hops_for_pass_(static_cast<uint64_t>(pass_time / core_hop_time(shape.source_dims))),
-      expected_rows_(query.expected_rows),
-      allowed_hops_(query.most_hops == 0 ? UINT64_MAX : query.most_hops),
-      fixed_pool_(query.pool),
-      order_(query.order) {}
+void EffortPolicy::start(const CoreQuery& query, const Metapage& meta, double pass_time) {
+  const int dims = meta.shape.source_dims;
+  query_ = query;
+  metric_ = meta.shape.metric;
+  calibration_ = meta.calibration;
+  hops_for_pass_ = pass_time / core_hop_time(dims);
+  hops_per_look_ = core_look_time(dims) / core_hop_time(dims);
+  rows_returned_ = rows_used_ = 0;
+  used_scores_.clear();
+  used_stride_ = 1;
+}
 
-size_t EffortPolicy::pool_size(Batch batch) const {
+void EffortPolicy::note_row(float score, bool was_used) {
+  ++rows_returned_;
+  if (!was_used || !std::isfinite(score) || rows_used_++ % used_stride_ != 0) return;
+  used_scores_.push_back(score);
+  if (used_scores_.size() < kMostUsedScores) return;
+  for (size_t i = 0; i < kMostUsedScores / 2; ++i) used_scores_[i] = used_scores_[2 * i];
+  used_scores_.resize(kMostUsedScores / 2);
+  used_stride_ *= 2;
+}
+
+size_t EffortPolicy::begin_batch(Batch batch) {
+  batch_ = batch;
+  least_bound_ = -kInfinity;
   const auto [settled, count] = batch;
-  if (!is_automatic()) return settled == 0 ? std::max(count, fixed_pool_) : count + fixed_pool_;
-  const float depth = std::max(relative_depth(batch), 1.0F);
-  const float look_ahead = effort_ * kUsualRowCount * std::pow(depth, kLookAheadExponent);
-  const size_t pool = count + static_cast<size_t>(look_ahead);
-  if (order_ == CORE_ORDER_STRICT) return 2 * pool + settled / 2;
-  // These may be read by keyset, and a row that its own page misses is in no later one.
-  return order_ == CORE_ORDER_SORTED ? pool + settled / 2 : pool;
+  const size_t least = is_automatic() ? kUsualRowCount : query_.pool;
+  return settled == 0 ? std::max(count, least) : count + query_.pool;
 }
 
-float EffortPolicy::margin(Batch batch) const {
-  const float depth = std::max(relative_depth(batch), kLeastDepthForMargin);
-  return (is_automatic() ? kAutomaticMargin : kFixedPoolMargin) * std::pow(depth, kMarginExponent);
+// The target is for the rows that the caller keeps. A filter may keep only those near the bound,
+// which are the likeliest to be missed.
+MissModel EffortPolicy::model_of(const Collector& found, const BeamSearch& search) const {
+  MissModel model(search, metric_, depth());
+  const float kept_share =
+      static_cast<float>(rows_used_ + 1) / static_cast<float>(rows_returned_ + 1);
+  model.add_rows(found.pool(), kept_share * static_cast<float>(batch_.count), batch_.count);
+  // In any other order, a row that is found late is lost or misplaced. So the safety of the earlier
+  // rows cannot make up for misses among these.
+  if (query_.order == CORE_ORDER_RELAXED && !query_.in_pages) {
+    model.add_rows(used_scores_, static_cast<float>(rows_used_));
+  }
+  return model;
 }
 
-uint64_t EffortPolicy::hops_for_pass() const { return hops_for_pass_; }
-
-uint64_t EffortPolicy::most_steps() const {
-  const uint64_t whole_pass = hops_for_pass() + std::min(hops_for_pass(), kMostHopsForCloserLooks);
-  return std::min(std::max(kLeastHopsBeforePass, whole_pass), allowed_hops_);
+float EffortPolicy::allowed_share(const BeamSearch& search) const {
+  // Trials are for few rows, which take fewer steps.
+  const double usual_steps = static_cast<double>(search.steps()) *
+                             std::sqrt(Calibration::kRows / static_cast<double>(depth()));
+  return static_cast<float>(core_allowed_misses(query_.target_recall)) /
+         calibration_.factor(static_cast<uint64_t>(usual_steps));
 }
 
-bool EffortPolicy::is_graph_worth_trying() const {
-  return CORE_HOPS_PER_ROW * static_cast<double>(expected_rows_) <=
-         static_cast<double>(most_steps());
+float EffortPolicy::bound(const Collector& found, const BeamSearch& search) const {
+  return model_of(found, search)
+      .bound_for(allowed_share(search), std::max(found.bound(), least_bound_));
 }
 
-EffortPolicy::Verdict EffortPolicy::judge(Batch batch, const Collector& found, BeamSearch& search) {
-  const NearestNodes& nearest = search.nearest();
-  if (search.look_elsewhere()) return Verdict::kLookFurther;
+EffortPolicy::Verdict EffortPolicy::judge(const Collector& found, BeamSearch& search) {
+  const double effort = core_effort(query_.target_recall);
+  if (search.look_elsewhere(static_cast<float>(effort))) return Verdict::kLookFurther;
   // By inner product, the best rows are often remote: the longest, not the nearest in direction.
-  if (nearest.remoteness() > kRemotenessForPass && !metric_.scores_by_inner_product() &&
-      hops_for_pass() <= kMostHopsForRemotePass) {
+  if (search.nearest().remoteness() > kRemotenessForPass && !metric_.scores_by_inner_product() &&
+      hops_for_pass_ <= kMostHopsForRemotePass * effort) {
     return Verdict::kLeaveGraph;
   }
   if (!(found.bound() < found.scorer().searchable_limit())) return Verdict::kLeaveGraph;
+  if (!is_automatic()) return Verdict::kEnough;
 
-  const bool is_hard = batch.settled == 0 && is_automatic() &&
-                       (nearest.are_rarely_sighted(search.frontier()) ||
-                        has_late_arrivals(found.rows(), std::max(batch.count, kUsualRowCount)));
-  if (!is_hard) return Verdict::kEnough;
-  effort_ *= kEffortGrowth;
-  return Verdict::kLookFurther;
+  const std::optional<float> further =
+      model_of(found, search).bound_after(bound(found, search), allowed_share(search));
+  least_bound_ = further.value_or(least_bound_);
+  return further ? Verdict::kLookFurther : Verdict::kEnough;
+}
+
+bool EffortPolicy::has_spent_a_pass(uint64_t steps) const {
+  if (query_.most_hops != 0 && steps >= query_.most_hops) return true;
+  if (steps < kLeastHopsBeforePass) return false;
+  // A query that is hard for the graph is hard for the codes too, as one for more rows would be.
+  const auto hops = static_cast<double>(steps);
+  return hops >= hops_for_pass_ + core_closer_looks(hops / CORE_HOPS_PER_ROW) * hops_per_look_;
+}
+
+bool EffortPolicy::is_graph_worth_trying() const {
+  const double hops = CORE_HOPS_PER_ROW * static_cast<double>(query_.expected_rows);
+  return !has_spent_a_pass(static_cast<uint64_t>(std::min(hops, 1e18)));
+}
+
+bool EffortPolicy::can_afford_pass() const {
+  return query_.most_hops == 0 || hops_for_pass_ <= static_cast<double>(query_.most_hops);
 }
 
 }  // namespace pgdisk

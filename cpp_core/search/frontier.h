@@ -44,6 +44,10 @@ class Frontier {
     const NodeEstimate& node = table_[position_of(id)];
     return node.id == id ? node.evidence & kSightingsMask : 0;
   }
+  // The standard error of the node's estimate, or 0 if it has none or needs none.
+  float error_of(Id id) const {
+    return sightings(id) > 0 ? error_in(table_[position_of(id)].evidence) : 0;
+  }
   // For an edge that has since been removed.
   void forget_sighting(Id id) { cell_of(id).evidence -= sightings(id) > 0 ? 1 : 0; }
 

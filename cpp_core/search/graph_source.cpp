@@ -2,21 +2,23 @@
 
 #include <array>
 
+#include "search/miss_model.h"
 #include "search/pass_time.h"
 
 namespace pgdisk {
 namespace {
 
-// On hard data, the closer looks after a pass read about so many records too.
+// Fewer reads than this are too few to be worth asking how much of the row table is in memory.
 constexpr double kLeastMissesBeforePass = 512;
 
 }  // namespace
 
 bool GraphSource::start(const CoreQuery& query, const float* point, size_t memory_bytes) {
-  unlinked_.start(point, collector_.deviations(), scorer_.denoised());
-  effort_ = EffortPolicy(query, index_.shape(), scope_.pass_time());
+  unlinked_.start(point, collector_.code_deviations(), scorer_.denoised());
+  effort_.start(query, index_.meta(), scope_.pass_time());
   misses_at_start_ = search_.misses();
   cold_pass_time_ = 0;
+  waiting_lists_.clear();
   const BeamSearch::Settings settings{.graphs = scope_.graphs(),
                                       .width = static_cast<size_t>(query.beam_width),
                                       .rounding_margin = collector_.deviations(),
@@ -24,6 +26,7 @@ bool GraphSource::start(const CoreQuery& query, const float* point, size_t memor
                                       .held_out = query.held_out,
                                       .watches = effort_.is_automatic()};
   search_.start(settings);
+  search_.frontier().set_margin(kQueryMargin);
   if (scope_.graphs().size() > 1) scout(settings);
   return collect_extreme_rows();
 }
@@ -74,11 +77,10 @@ bool GraphSource::collect_extreme_rows() {
 
 bool GraphSource::gather(Batch batch) {
   using enum EffortPolicy::Verdict;
+  collector_.set_pool_size(effort_.begin_batch(batch));
+  search_.watch_at_least(batch.settled + batch.count);
   do {
-    collector_.set_pool_size(effort_.pool_size(batch));
-    search_.frontier().set_margin(effort_.margin(batch));
-    const auto verdict =
-        search_to_bound() ? effort_.judge(batch, collector_, search_) : kLeaveGraph;
+    const auto verdict = search_to_bound() ? effort_.judge(collector_, search_) : kLeaveGraph;
     if (verdict != kLookFurther) return verdict == kEnough;
   } while (!collector_.is_full());
   return true;
@@ -91,19 +93,47 @@ bool GraphSource::search_to_bound() {
     collector_.add_rows(record, interval);
     const Id next = record.header().next;
     if (next != kNoId && record.kind() != Kind::kHub && record.kind() != Kind::kFree) {
-      search_.queue(Ranked(collector_.rank_of_next_list(record, interval), next), record.id());
+      const Ranked list(collector_.rank_of_next_list(record, interval), next);
+      index_.store().check_reference(next, record.id());
+      list.value() < collector_.bound() ? search_.queue(list, record.id())
+                                        : waiting_lists_.push_back(list);
     }
   };
-  const uint64_t most_steps = effort_.most_steps();
   bool worthwhile = effort_.is_graph_worth_trying();
+  float wanted = kInfinity;
+  std::optional<uint64_t> found_at;  // the step at which `wanted` was
+  const auto bound = [&] {
+    if (!worthwhile) return -kInfinity;
+    if (!effort_.is_automatic() || collector_.bound() == kInfinity) return collector_.bound();
+    if (!found_at || search_.steps() >= MissModel::holds_until(*found_at)) {
+      wanted = effort_.bound(collector_, search_);
+      found_at = search_.steps();
+    }
+    return std::max(wanted, collector_.bound());
+  };
+  // Only a bound that is up to date may end the search.
+  const auto was_bound_stale = [&] {
+    return found_at && *std::exchange(found_at, {}) < search_.steps();
+  };
   // The reads under way are finished in any case, since their records are claimed.
-  const auto bound = [&] { return worthwhile ? collector_.bound() : -kInfinity; };
-  while (search_.step(bound(), visit) || unlinked_.queue_below(bound(), search_)) {
-    worthwhile = worthwhile && search_.steps() < most_steps &&
+  while (search_.step(bound(), visit) || was_bound_stale() ||
+         (worthwhile && queue_waiting_rows())) {
+    worthwhile = worthwhile && !effort_.has_spent_a_pass(search_.steps()) &&
                  !search_.frontier().is_out_of_memory() && !collector_.is_full() &&
                  !has_waited_for_a_pass();
   }
   return worthwhile;
+}
+
+// Copies and unlinked rows lead to no others, and their ranks allow for their errors already. So
+// they are read only as far as the last row wanted. False if there are none.
+bool GraphSource::queue_waiting_rows() {
+  const float bound = collector_.bound();
+  const size_t lists = std::erase_if(waiting_lists_, [&](Ranked list) {
+    if (list.value() < bound) search_.queue(list, list.tag());
+    return list.value() < bound;
+  });
+  return unlinked_.queue_below(bound, search_) || lists > 0;
 }
 
 // The policy counts steps as if no page were missing. From disk they take longer, while the row

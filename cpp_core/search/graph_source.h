@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "layout/index.h"
 #include "search/beam_search.h"
@@ -29,7 +30,7 @@ class GraphSource final : public RowSource {
 
   // The rows of the records that it has claimed are collected. Those of no others are.
   const Frontier& frontier() { return search_.frontier(); }
-  const EffortPolicy& effort() const { return effort_; }
+  EffortPolicy& effort() { return effort_; }
 
   // Of all queries.
   uint64_t hops() const { return search_.hops() + (scout_ ? scout_->hops() : 0); }
@@ -40,6 +41,7 @@ class GraphSource final : public RowSource {
   bool collect_extreme_rows();
   void scout(BeamSearch::Settings settings);
   bool search_to_bound();
+  bool queue_waiting_rows();
   bool has_waited_for_a_pass();
 
   Index& index_;
@@ -48,6 +50,7 @@ class GraphSource final : public RowSource {
   Collector& collector_;
   BeamSearch search_;
   UnlinkedRows unlinked_;
+  std::vector<Ranked> waiting_lists_;  // of copies, beyond the Collector's bound
   std::optional<BeamSearch> scout_;
   EffortPolicy effort_;
   uint64_t misses_at_start_ = 0;

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 
 namespace pgdisk {
 namespace {
 
 constexpr size_t kNearest = 20;
+constexpr size_t kMostNearest = 128;
 constexpr size_t kVeryNearest = 8;
 // A node's near neighbours end at this many edges, which is about what fills a search's pool.
 constexpr size_t kNearEdges = 8;
@@ -24,6 +26,19 @@ float remoteness_from(Record node, float distance) {
   return distance / shortest.bound();
 }
 
+// The root of the mean square, without the zeros.
+template <class Measure>
+float mean_of_known(std::span<const NearestNodes::Node> nodes, Measure measure) {
+  double sum = 0;
+  int count = 0;
+  for (const NearestNodes::Node& node : nodes) {
+    const double value = measure(node);
+    sum += value * value;
+    count += value > 0 ? 1 : 0;
+  }
+  return static_cast<float>(std::sqrt(sum / std::max(count, 1)));
+}
+
 }  // namespace
 
 void NearestNodes::clear() {
@@ -32,12 +47,29 @@ void NearestNodes::clear() {
   arrivals_ = 0;
 }
 
-void NearestNodes::add(Record record, float score, const Scorer& scorer) {
+void NearestNodes::keep_at_least(size_t count) { nodes_.raise_k(std::min(count, kMostNearest)); }
+
+void NearestNodes::add(Record record, float score, const EdgeEstimates& edges,
+                       const Scorer& scorer) {
   Node node{score, record.id(), arrivals_};
   nodes_.offer(node);
   if (!(node < very_nearest_.bound())) return;
   node.remoteness = remoteness_from(record, scorer.distance(record));
+  if (!edges.errors.empty()) {
+    node.reach =
+        std::reduce(edges.errors.begin(), edges.errors.end()) /
+        (static_cast<float>(edges.errors.size()) * record.shape().codebook().cosine_error());
+  }
   very_nearest_.offer(node);
+}
+
+float NearestNodes::typical_error(const Frontier& frontier) const {
+  return mean_of_known(nodes_.unordered(),
+                       [&](const Node& node) { return frontier.error_of(node.id); });
+}
+
+float NearestNodes::typical_reach() const {
+  return mean_of_known(very_nearest_.unordered(), [](const Node& node) { return node.reach; });
 }
 
 float NearestNodes::remoteness() const {
@@ -50,17 +82,23 @@ float NearestNodes::remoteness() const {
 
 // Had the search expanded only half of its nodes, it would have missed a node that it sighted s
 // times with a chance of 2^-s. The whole search misses about the square of that share.
-bool NearestNodes::are_rarely_sighted(const Frontier& frontier) const {
-  constexpr float kMostMissedByHalf = 0.14F;
+float NearestNodes::unsighted_share(const Frontier& frontier) const {
+  if (nodes_.unordered().size() < kNearest) return 0;
   float missed = 0;
   float counted = 0;
   for (const Node& node : nodes_.unordered()) {
     // None means that it was an entry point or a page-mate, or that the frontier lost count.
-    const auto sightings = static_cast<float>(frontier.sightings(node.id));
-    missed += sightings > 0 ? std::exp2(-sightings) : 0;
+    const size_t sightings = std::min<size_t>(frontier.sightings(node.id), 30);
+    missed += sightings > 0 ? 1 / static_cast<float>(1 << sightings) : 0;
     counted += sightings > 0 ? 1 : 0;
   }
-  return nodes_.is_full() && missed > kMostMissedByHalf * counted;
+  const float missed_by_half = missed / std::max(counted, 1.0F);
+  return missed_by_half * missed_by_half;
+}
+
+bool NearestNodes::are_rarely_sighted(const Frontier& frontier) const {
+  constexpr float kMostUnsighted = 0.0196F;
+  return unsighted_share(frontier) > kMostUnsighted;
 }
 
 bool NearestNodes::has_late_arrivals() const {

@@ -97,7 +97,7 @@ void Scan::start_gathering() {
   if (wanted_.has_cutoff()) {
     search.expected_rows = std::min<uint64_t>(search.expected_rows, kUsualRowCount);
   }
-  const bool prefers_pass = scope_.prefers_pass(search.expected_rows);
+  const bool prefers_pass = scope_.prefers_pass(search);
   if (weigh_filter(prefers_pass)) return;
   if (prefers_pass) return take_last_source();
 
@@ -169,6 +169,9 @@ void Scan::start_tied_rows(Placement query) {
 
 CoreRow Scan::next(bool previous_used) {
   if (previous_used) last_used_ = last_returned_;
+  if (source_ == &graph_ && choice_.has_returned_rows()) {
+    graph_.effort().note_row(to_bound(last_returned_), previous_used);
+  }
   for (;;) {
     while (batch_position_ == batch_.size()) {
       if (!fill_batch()) return 0;

@@ -40,11 +40,16 @@ double Scope::pass_time() const {
                      : pgdisk::pass_time(index_.meta());
 }
 
-bool Scope::prefers_pass(uint64_t rows) const {
-  if (!names_keys_) return graphs_.empty();
-  const double hops =
-      CORE_FIRST_ROW_HOPS * static_cast<double>(graphs_.size()) +
-      CORE_HOPS_PER_ROW * static_cast<double>(std::max<uint64_t>(rows, kUsualRowCount));
+bool Scope::prefers_pass(const CoreQuery& query) const {
+  const Metapage& meta = index_.meta();
+  const bool is_mostly_dead = meta.dead_records > meta.live_records;
+  if (!names_keys_ && (graphs_.empty() || !is_mostly_dead)) return graphs_.empty();
+  const auto rows = static_cast<double>(std::max<uint64_t>(query.expected_rows, kUsualRowCount));
+  double hops =
+      core_effort(query.target_recall) *
+      (CORE_FIRST_ROW_HOPS * static_cast<double>(graphs_.size()) + CORE_HOPS_PER_ROW * rows);
+  // A search must read the tombstones among its rows, which a pass need not.
+  if (!names_keys_) hops *= 1 + meta.dead_records / records();
   return pass_time() <= hops * core_hop_time(index_.shape().source_dims);
 }
 

@@ -25,8 +25,8 @@ class Scope {
   // Estimates. The second is in microseconds, to rank every row with every page in memory.
   double records() const;
   double pass_time() const;
-  // Whether a search for so many rows should go without the graphs from the start.
-  bool prefers_pass(uint64_t rows) const;
+  // Whether a search should go without the graphs from the start.
+  bool prefers_pass(const CoreQuery& query) const;
 
   // As for_each_linked_record, with the unlinked records taken as part of the ring. The index must
   // have keys.

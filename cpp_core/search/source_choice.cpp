@@ -22,6 +22,7 @@ double records_of(const Metapage& meta) { return std::max<double>(meta.live_reco
 void SourceChoice::start(const CoreQuery& query) {
   const uint64_t limit = filter_.filter().limit;
   limit_ = static_cast<double>(limit > 0 ? limit : kUsualRowCount);
+  effort_ = core_effort(query.target_recall) * index_.meta().calibration.hardness();
   returned_ = 0;
   expected_ = std::max(static_cast<double>(query.expected_rows), limit_);
   is_observed_ = false;
@@ -54,7 +55,7 @@ double SourceChoice::time_without_filter(double rows, Progress progress) const {
   const int dims = meta.shape.source_dims;
   const double wait = progress.missed_share * CORE_PAGE_READ_TIME;
   const double hops = core_search_hops(rows) - (returned_ > 0 ? CORE_FIRST_ROW_HOPS : 0);
-  const double graph = hops * (core_hop_time(dims) + wait);
+  const double graph = effort_ * hops * (core_hop_time(dims) + wait);
   const double fetches = rows * (CORE_ROW_FETCH_TIME + wait);
   // While no row has passed, nothing bounds the rows needed, nor the passes that they would take.
   if (is_observed_ && returned_ > 0 && rows_to_pass() > limit_ - 0.5) return graph + fetches;

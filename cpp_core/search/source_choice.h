@@ -47,6 +47,7 @@ class SourceChoice {
   Index& index_;
   const Scope& scope_;
   FilterReader& filter_;
+  double effort_ = 1;  // the factor on the usual hops
   double limit_ = 0;
   double returned_ = 0;
   double expected_ = 0;  // rows in all

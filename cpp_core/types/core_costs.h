@@ -7,7 +7,11 @@
 #ifndef PGDISK_CORE_COSTS_H
 #define PGDISK_CORE_COSTS_H
 
-/* The hops of a graph search, on all but the easiest data. */
+#include <math.h>
+
+#define CORE_DEFAULT_TARGET_RECALL 0.97
+
+/* The hops of a graph search at that target, on all but the easiest data. */
 #define CORE_FIRST_ROW_HOPS 40
 #define CORE_HOPS_PER_ROW 2.5
 
@@ -30,6 +34,20 @@
 
 /* Longer vectors are stored outside their rows, unless the table says otherwise. */
 #define CORE_TOASTED_VECTOR_BYTES 2000
+
+/* The share of the rows that a search may miss. A target of 0 stands for the default. */
+static inline double
+core_allowed_misses(double target_recall)
+{
+	return 1 - (target_recall > 0 ? target_recall : CORE_DEFAULT_TARGET_RECALL);
+}
+
+/* The factor on a search's hops for this target. Twice the hops leave an eighth of the misses. */
+static inline double
+core_effort(double target_recall)
+{
+	return cbrt(core_allowed_misses(0) / core_allowed_misses(target_recall));
+}
 
 static inline double
 core_search_hops(double rows)

@@ -68,7 +68,8 @@ typedef struct CoreQuery
 	const void *vector;
 	CoreOrder order;
 	uint64_t expected_rows; /* a hint; 0 if unknown */
-	int pool;               /* l_value_is; 0 stops by distance */
+	int pool;               /* l_value_is; 0 stops by target_recall */
+	double target_recall;   /* below 1; 0 for the default, and with a pool */
 	int beam_width;
 	bool resume;         /* false ends the scan with the rows of its first search */
 	size_t memory_bytes; /* for all that the scan keeps, the host's sorter aside */

@@ -7,6 +7,7 @@
 #include "graph/key_walk.h"
 #include "graph/links.h"
 #include "graph/longest.h"
+#include "search/calibrator.h"
 #include "update/centre_upkeep.h"
 #include "update/key_upkeep.h"
 #include "update/place.h"
@@ -79,7 +80,9 @@ Id Inserter::link_image() {
   while (!try_to_link_image()) {
     if (index_.shape().has_keys() ? try_start_key() : try_start_index()) break;
   }
-  return twin_ != kNoId ? twin_ : created_;
+  if (twin_ != kNoId) return twin_;
+  if (created_ != kNoId) recalibrate(index_, 1, created_);
+  return created_;
 }
 
 // Whether the image is of an unlinked record that another process has since linked or killed.

@@ -156,13 +156,14 @@ add_row(Relation index, ItemPointer tid, Datum *values, bool *isnull, bool alive
 
 /* The build has written its pages, so they can be searched and changed like any index's. */
 static void
-learn(Relation index, int threads)
+learn_and_calibrate(Relation index, int threads)
 {
 	DiskannPages pages;
 
 	diskann_init_pages(&pages, index, NULL);
 	diskann_check_core(
 		index, core_learn_again(&pages.core, (size_t) maintenance_work_mem * 1024, threads));
+	diskann_check_core(index, core_calibrate(&pages.core));
 }
 
 IndexBuildResult *
@@ -183,7 +184,7 @@ diskann_build(Relation table, Relation index, IndexInfo *index_info)
 		table_index_build_scan(table, index, index_info, false, true, add_row, build, NULL);
 	result->index_tuples = build->rows;
 	finish_build(build);
-	learn(index, threads);
+	learn_and_calibrate(index, threads);
 	return result;
 }
 

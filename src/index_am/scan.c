@@ -269,6 +269,7 @@ start_search(DiskannScan *state)
 		query.vector = diskann_query_elements(index, &column, state->query);
 	take_keys(state, &query);
 	query.pool = diskann_l_value_is;
+	query.target_recall = diskann_search_target();
 	query.beam_width = diskann_beam_width;
 	query.held_out = diskann_held_out_row;
 	query.memory_bytes = (size_t) (work_mem - sorter_kilobytes()) * 1024;
@@ -281,7 +282,8 @@ start_search(DiskannScan *state)
 	query.resume =
 		diskann_iterative_search != DISKANN_ITERATIVE_OFF || query.order == CORE_ORDER_EXACT;
 	if (demand->row_budget > 0)
-		query.most_hops = CORE_FIRST_ROW_HOPS + core_search_hops(demand->row_budget);
+		query.most_hops = core_effort(query.target_recall) *
+						  (CORE_FIRST_ROW_HOPS + core_search_hops(demand->row_budget));
 
 	compat_count_index_search(scan);
 	state->counts_at_start = diskann_scan_counts(scan);

@@ -20,6 +20,7 @@
 #include "planner/key_clauses.h"
 #include "planner/search.h"
 #include "server/compat.h"
+#include "server/settings.h"
 
 /* A sequential scan gets through one cpu_tuple_cost of its estimate in this many microseconds. */
 #define CPU_TUPLE_TIME 0.03
@@ -66,17 +67,40 @@ column_of(const IndexOptInfo *index)
 	return column;
 }
 
+/* Of one hop at the default target, and of those that another target adds to it or saves. */
 static Cost
 cost_of_hop(const IndexOptInfo *index)
 {
-	return diskann_cost_of_time(core_hop_time(column_of(index).dimensions)) +
-		   cost_of_page_miss(index);
+	return core_effort(diskann_search_target()) *
+		   (diskann_cost_of_time(core_hop_time(column_of(index).dimensions)) +
+			cost_of_page_miss(index));
 }
 
 Cost
 diskann_first_search_cost(const IndexOptInfo *index)
 {
 	return Min(CORE_FIRST_ROW_HOPS, index->tuples) * cost_of_hop(index);
+}
+
+/* As over records, which any index can make. Row codes only make it cheaper. */
+static Cost
+cost_of_pass(const IndexOptInfo *index, double rows)
+{
+	return rows * diskann_cost_of_time(core_pass_time_per_record(column_of(index).dimensions));
+}
+
+Cost
+diskann_saving_by_pass(const IndexPath *scan, double share)
+{
+	const IndexOptInfo *index = scan->indexinfo;
+	double rows = scan->indexselectivity * index->rel->tuples;
+	Cost by_graph = diskann_first_search_cost(index) +
+					diskann_cost_of_first_rows(&scan->path, share * scan->path.rows);
+	Cost by_pass =
+		cost_of_pass(index, rows) + diskann_fetches_cost(index, share * rows) +
+		share * rows * (cost_of_page_miss(index) + index->rel->baserestrictcost.per_tuple);
+
+	return Max(by_graph - by_pass, 0);
 }
 
 Cost
@@ -170,9 +194,8 @@ diskann_costestimate(PlannerInfo *root, IndexPath *path, double loop_count, Cost
 	else
 	{
 		/* Before its first row, an exact scan reads the index and measures every row. */
-		*startup_cost =
-			rows * diskann_cost_of_time(core_pass_time_per_record(column_of(index).dimensions)) +
-			diskann_fetches_cost(index, rows) + diskann_distances_cost(index, rows);
+		*startup_cost = cost_of_pass(index, rows) + diskann_fetches_cost(index, rows) +
+						diskann_distances_cost(index, rows);
 		*total_cost = *startup_cost + diskann_fetches_cost(index, rows);
 	}
 }

@@ -27,6 +27,9 @@ extern double diskann_time_of_cost(Cost cost);
 /* Of finding a scan's first row. An index path's own costs leave this out. */
 extern Cost diskann_first_search_cost(const IndexOptInfo *index);
 
+/* What a search saves by a pass in place of its graph, if it is read for this share of its rows. */
+extern Cost diskann_saving_by_pass(const IndexPath *scan, double share);
+
 /* Of the operator on so many rows that have been fetched, and of fetching them. */
 extern Cost diskann_distances_cost(const IndexOptInfo *index, double rows);
 extern Cost diskann_fetches_cost(const IndexOptInfo *index, double rows);

@@ -65,18 +65,23 @@ rows_to_read(PlannerInfo *root, const DiskannSearch *search, const FinalPathExtr
 	return search->cutoffs != NIL ? Min(rows, LIKELY_FETCH) : rows;
 }
 
-Cost
-diskann_cost_of_final_path(const Path *path, double rows)
+static Path *
+below_limit(Path *path)
 {
-	return diskann_cost_of_first_rows(IsA(path, LimitPath) ? ((LimitPath *) path)->subpath : path,
-									  rows);
+	return IsA(path, LimitPath) ? ((LimitPath *) path)->subpath : path;
+}
+
+Cost
+diskann_cost_of_final_path(Path *path, double rows)
+{
+	return diskann_cost_of_first_rows(below_limit(path), rows);
 }
 
 /* Only now, after every filter and join, is it known for how many rows a distance is computed. */
 static void
 charge_for_distances(const DiskannSearch *search, Path *final_path, double rows)
 {
-	Path *path = IsA(final_path, LimitPath) ? ((LimitPath *) final_path)->subpath : final_path;
+	Path *path = below_limit(final_path);
 	int processes = IsA(path, GatherMergePath) ? ((GatherMergePath *) path)->num_workers + 1 : 1;
 	bool streams =
 		diskann_cost_of_first_rows(path, 0) < diskann_cost_of_first_rows(path, path->rows) / 2;
@@ -103,13 +108,27 @@ cost_of_first_searches(const Candidate *candidate)
 	return cost;
 }
 
-/* The scans choose between their graphs and their filters as they run, and find the better. */
+/* What the scans save by leaving their graphs for a pass, if so many rows are read. */
+static Cost
+saving_by_passes(const Candidate *candidate, double rows)
+{
+	double share = Min(rows / Max(candidate->path->rows, 1), 1);
+	Cost saving = 0;
+	ListCell *cell;
+
+	foreach(cell, candidate->trace.scans)
+		saving += diskann_saving_by_pass(lfirst_node(IndexPath, cell), share);
+	return saving;
+}
+
+/* The scans choose among their graphs, a pass and their filters as they run, and find the best. */
 static Cost
 cost_of_candidate(const DiskannSearch *search, const Candidate *candidate, double rows)
 {
 	double returned = Min(rows, candidate->path->rows);
-	Cost cost =
-		cost_of_first_searches(candidate) + diskann_cost_of_first_rows(candidate->path, rows);
+	Cost cost = cost_of_first_searches(candidate) +
+				diskann_cost_of_first_rows(candidate->path, rows) -
+				saving_by_passes(candidate, rows);
 
 	if (list_length(candidate->filters) == list_length(candidate->trace.scans))
 	{
@@ -197,18 +216,6 @@ choose_candidate(PlannerInfo *root, DiskannSearch *search, double rows, Candidat
 	return best->path != NULL;
 }
 
-/* At worst a search too ranks every row, and it fetches fewer, so such a rival is never faster. */
-static bool
-is_exact_scan(Path *path)
-{
-	List *inputs = IsA(path, LimitPath) ? list_make1(((LimitPath *) path)->subpath)
-										: diskann_ordered_inputs(path);
-
-	if (IsA(path, IndexPath))
-		return diskann_is_our_index(((IndexPath *) path)->indexinfo);
-	return list_length(inputs) == 1 && is_exact_scan(linitial(inputs));
-}
-
 static bool
 beats_every_rival(const DiskannSearch *search, const Candidate *candidate, List *rivals,
 				  double rows)
@@ -230,7 +237,7 @@ beats_every_rival(const DiskannSearch *search, const Candidate *candidate, List 
 		Path *rival = lfirst(cell);
 
 		if (compat_disabled_nodes(rival) < disabled_nodes ||
-			(compat_disabled_nodes(rival) == disabled_nodes && !is_safer && !is_exact_scan(rival) &&
+			(compat_disabled_nodes(rival) == disabled_nodes && !is_safer &&
 			 diskann_cost_of_final_path(rival, rows) < candidate->cost))
 			return false;
 	}

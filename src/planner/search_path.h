@@ -14,6 +14,6 @@ extern bool diskann_choose_search(PlannerInfo *root, DiskannSearch *search, RelO
 extern double diskann_likely_rows(const FinalPathExtraData *estimates);
 
 /* The cost of one of the final relation's paths, if so many rows are read below its Limit. */
-extern Cost diskann_cost_of_final_path(const Path *path, double rows);
+extern Cost diskann_cost_of_final_path(Path *path, double rows);
 
 #endif

@@ -23,6 +23,7 @@
 #include "planner/reader.h"
 #include "planner/shape.h"
 #include "planner/sort_key.h"
+#include "server/settings.h"
 
 static const char needs_every_row[] =
 	"An aggregate, a window function or DISTINCT needs all of the rows.";
@@ -294,6 +295,8 @@ recognize_shape(DiskannSearch *search, PlannerInfo *root)
 
 	if (!enable_indexscan)
 		return "enable_indexscan is off.";
+	if (diskann_wants_exact_results())
+		return "diskann.target_recall is 1.";
 	if (diskann_has_aggregation(query) || root->hasHavingQual)
 		return recognize_groups(search, root);
 	if (query->hasWindowFuncs)

@@ -163,7 +163,7 @@ static bool
 must_be_exact(const SearchState *state, const DiskannRequest *request)
 {
 	/* A cached plan outlives the settings under which it was made. */
-	if (!enable_indexscan || !request->is_in_order)
+	if (!enable_indexscan || diskann_wants_exact_results() || !request->is_in_order)
 		return true;
 	if (state->options.mode == DISKANN_STREAM)
 		return !diskann_stream_cursors;

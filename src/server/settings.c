@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "utils/guc.h"
+#include "utils/plancache.h"
 
 #include "api/core.h"
 #include "server/compat.h"
@@ -18,6 +19,7 @@
 #define SETTING_FLAGS (GUC_EXPLAIN | COMPAT_GUC_ALLOW_IN_PARALLEL)
 
 int diskann_l_value_is = 0;
+double diskann_target_recall = CORE_DEFAULT_TARGET_RECALL;
 int diskann_beam_width = DEFAULT_BEAM_WIDTH;
 int diskann_iterative_search = DISKANN_ITERATIVE_RELAXED;
 int diskann_io_method = DISKANN_IO_AUTO;
@@ -50,11 +52,24 @@ check_l_value_is(int *value, void **extra, GucSource source)
 	return false;
 }
 
+/* A plan that was made to be exact has no search in it, and would stay slow. */
+static void
+assign_target_recall(double value, void *extra)
+{
+	if (diskann_target_recall >= 1 && value < 1)
+		ResetPlanCache();
+}
+
 void
 diskann_define_settings(void)
 {
+	DefineCustomRealVariable("diskann.target_recall",
+							 "Sets the share of the nearest rows that searches find, on average.",
+							 "1 makes every result exact.", &diskann_target_recall,
+							 CORE_DEFAULT_TARGET_RECALL, DISKANN_MIN_TARGET_RECALL, 1, PGC_USERSET,
+							 SETTING_FLAGS, NULL, assign_target_recall, NULL);
 	DefineCustomIntVariable("diskann.l_value_is", "Sets the number of candidates a search keeps.",
-							"0 lets each search decide from the distances it meets.",
+							"0 lets each search go as far as diskann.target_recall asks.",
 							&diskann_l_value_is, 0, 0, DISKANN_MAX_L_VALUE_IS, PGC_USERSET,
 							SETTING_FLAGS, check_l_value_is, NULL, NULL);
 	DefineCustomIntVariable("diskann.beam_width", "Sets how many reads a search may overlap.", NULL,

@@ -442,6 +442,11 @@ std::vector<CoreRow> MemoryHost::verify() {
   return stored;
 }
 
+void MemoryHost::calibrate() {
+  const CorePages host = Callbacks::pages(*this);
+  check(core_calibrate(&host));
+}
+
 CoreStats MemoryHost::stats() {
   const CorePages host = Callbacks::pages(*this);
   CoreStats result{};

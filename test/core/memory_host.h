@@ -103,6 +103,7 @@ class MemoryHost {
                               const std::function<bool(CoreRow)>& keep = nullptr);
   // Returns the stored rows, ascending.
   std::vector<CoreRow> verify();
+  void calibrate();
   CoreStats stats();
   uint32_t prewarm(uint32_t max_pages);
 

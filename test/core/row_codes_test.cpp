@@ -35,7 +35,7 @@ uint64_t work_for(MemoryHost& host, const std::vector<Vector>& queries, const Se
 
 }  // namespace
 
-TEST_CASE("a code's bound is as likely as its deviations says", "[codes]") {
+TEST_CASE("a code's bound is as likely as its width says", "[codes]") {
   const auto [dims, bits] =
       GENERATE(table<size_t, int>({{16, 8}, {16, 4}, {48, 1}, {128, 2}, {400, 2}, {1040, 1}}));
   const Metric metric = GENERATE(CORE_METRIC_L2, CORE_METRIC_INNER_PRODUCT);
@@ -192,7 +192,10 @@ TEST_CASE("an odd first row, or another model, does no lasting harm", "[codes][s
   // the old model's rows, and a search follows them all: a cost that does not grow with the table.
   const uint64_t repaired_edges = has_old_model ? 2 * options.max_neighbors * queries.size() : 0;
   const uint64_t pages_per_read = options.update_combining ? 3 : 1;
-  CHECK(work_for(host, queries) <= 2 * work_for(usual, queries) + repaired_edges * pages_per_read);
+  // The pool is fixed, so that the cost is set against the same search whatever the stop rule.
+  const Search thorough{.pool = 20};
+  CHECK(work_for(host, queries, thorough) <=
+        2 * work_for(usual, queries, thorough) + repaired_edges * pages_per_read);
   CHECK(work_for(host, queries, kByCodes) <= 2 * work_for(usual, queries, kByCodes));
 }
 

@@ -102,7 +102,8 @@ def test_only_a_scan_that_runs_out_is_run_again(items):
 
     force_index(items)
     assert scans_made(5) == 1
-    assert scans_made(30) == 2
+    # The narrowest search that runs out, so that it finds some row late and drops it.
+    assert scans_made(25) == 2
 
 
 def test_a_window_over_every_row_counts_every_row(items):
