@@ -23,9 +23,11 @@ RECIPE_METRICS = {
     "glosses": "cosine",
     "questions": "cosine",
     "states": "ip",
+    "vocabulary": "cosine",
+    "masked": "ip",
 }
 # These recipes give queries, which are unlike the rows that another one gives.
-ROWS_FOR_QUERIES = {"questions": "glosses", "states": "tokens"}
+ROWS_FOR_QUERIES = {"questions": "glosses", "states": "tokens", "masked": "vocabulary"}
 QUERY_COUNT = 2000
 
 

@@ -35,7 +35,10 @@ QUESTION_FORMS = {
     "adj": ("what makes something {}?", "who is {}?", "is there another word for {}?"),
 }
 GPT2 = "openai-community/gpt2"
-GPT2_LAYERS = GPT2_HEADS = 12
+ROBERTA = "FacebookAI/roberta-base"
+ROBERTA_END, ROBERTA_MASK = 2, 50264
+MASKED_SHARE = 0.15
+LAYERS = HEADS = 12
 TOKENS_PER_TEXT = 21
 
 
@@ -169,50 +172,105 @@ def questions(folder: Path) -> Rows:
     return embed_with_minilm([rng.choice(QUESTION_FORMS[parts[w]]).format(w) for w in words])
 
 
-def gpt2_weights() -> dict[str, Rows]:
-    from safetensors.numpy import load_file
+class LanguageModel:
+    """Its weights, and the steps that GPT-2 and RoBERTa share. A state has a line for each token."""
 
-    return dict(load_file(model_file(GPT2, "model.safetensors")))
+    def __init__(self, name: str) -> None:
+        from safetensors.numpy import load_file
 
+        self.name = name
+        weights = load_file(model_file(name, "model.safetensors"))
+        self.weights: dict[str, Rows] = {k.removeprefix("roberta."): w for k, w in weights.items()}
 
-def run_gpt2(weights: dict[str, Rows], ids: Rows) -> Rows:
-    """The last hidden state at each position of each text."""
-
-    def normalized(x: Rows, name: str) -> Rows:
+    def normalized(self, x: Rows, name: str) -> Rows:
         x = (x - x.mean(axis=1, keepdims=True)) / np.sqrt(x.var(axis=1, keepdims=True) + 1e-5)
-        return np.asarray(x * weights[f"{name}.weight"] + weights[f"{name}.bias"])
+        return np.asarray(x * self.weights[f"{name}.weight"] + self.weights[f"{name}.bias"])
 
-    def linear(x: Rows, name: str) -> Rows:
-        return np.asarray(x @ weights[f"{name}.weight"] + weights[f"{name}.bias"])
+    def linear(self, x: Rows, name: str) -> Rows:
+        matrix = self.weights[f"{name}.weight"]
+        product = x @ (matrix if self.name == GPT2 else matrix.T)
+        return np.asarray(product + self.weights[f"{name}.bias"])
 
-    texts, length = ids.shape
+
+def gelu(x: Rows) -> Rows:
+    return np.asarray(x * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x * x * x))) / 2)
+
+
+def attention(parts: Iterable[Rows], barred: Rows) -> Rows:
+    """`barred` is minus infinity where one position may not see another."""
+    query, key, value = (
+        part.reshape(-1, len(barred), HEADS, part.shape[1] // HEADS).swapaxes(1, 2)
+        for part in parts
+    )
+    scores = query @ key.swapaxes(2, 3) / key.shape[3] ** 0.5 + barred
+    shares = np.exp(scores - scores.max(axis=3, keepdims=True))
+    mixed = shares / shares.sum(axis=3, keepdims=True) @ value
+    return np.asarray(mixed.swapaxes(1, 2).reshape(-1, HEADS * key.shape[3]))
+
+
+def run_gpt2(model: LanguageModel, ids: Rows) -> Rows:
+    """The last hidden state at each position of each text."""
+    length, weights = ids.shape[1], model.weights
     future = np.triu(np.full((length, length), -np.inf, np.float32), 1)
     state = (weights["wte.weight"][ids] + weights["wpe.weight"][:length]).reshape(ids.size, -1)
-    for layer in (f"h.{i}" for i in range(GPT2_LAYERS)):
-        heads = linear(normalized(state, f"{layer}.ln_1"), f"{layer}.attn.c_attn")
-        query, key, value = heads.reshape(texts, length, 3, GPT2_HEADS, -1).transpose(2, 0, 3, 1, 4)
-        scores = query @ key.swapaxes(2, 3) / key.shape[3] ** 0.5 + future
-        shares = np.exp(scores - scores.max(axis=3, keepdims=True))
-        mixed = shares / shares.sum(axis=3, keepdims=True) @ value
-        state += linear(mixed.swapaxes(1, 2).reshape(state.shape), f"{layer}.attn.c_proj")
-        x = linear(normalized(state, f"{layer}.ln_2"), f"{layer}.mlp.c_fc")
-        x *= (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x * x * x))) / 2
-        state += linear(x, f"{layer}.mlp.c_proj")
-    return normalized(state, "ln_f").reshape(texts, length, -1)
+    for layer in (f"h.{i}" for i in range(LAYERS)):
+        parts = model.linear(model.normalized(state, f"{layer}.ln_1"), f"{layer}.attn.c_attn")
+        state += model.linear(attention(np.hsplit(parts, 3), future), f"{layer}.attn.c_proj")
+        x = gelu(model.linear(model.normalized(state, f"{layer}.ln_2"), f"{layer}.mlp.c_fc"))
+        state += model.linear(x, f"{layer}.mlp.c_proj")
+    return model.normalized(state, "ln_f").reshape(*ids.shape, -1)
+
+
+def run_roberta(model: LanguageModel, ids: Rows) -> Rows:
+    """What its head multiplies by the vocabulary, at each position of each text."""
+
+    def added(x: Rows, name: str) -> Rows:
+        return model.normalized(state + model.linear(x, f"{name}.dense"), f"{name}.LayerNorm")
+
+    length = ids.shape[1]
+    words, positions, types = (
+        model.weights[f"embeddings.{kind}_embeddings.weight"]
+        for kind in ("word", "position", "token_type")
+    )
+    inputs = words[ids] + positions[2 : length + 2] + types[0]
+    state = model.normalized(inputs.reshape(ids.size, -1), "embeddings.LayerNorm")
+    for layer in (f"encoder.layer.{i}" for i in range(LAYERS)):
+        names = (f"{layer}.attention.self.{part}" for part in ("query", "key", "value"))
+        mixed = attention([model.linear(state, n) for n in names], np.zeros(length, np.float32))
+        state = added(mixed, f"{layer}.attention.output")
+        state = added(gelu(model.linear(state, f"{layer}.intermediate.dense")), f"{layer}.output")
+    state = gelu(model.linear(state, "lm_head.dense"))
+    return model.normalized(state, "lm_head.layer_norm").reshape(*ids.shape, -1)
+
+
+def sayings(folder: Path, model: str) -> Rows:
+    """The first tokens of enough texts for each but the very first to give one query."""
+    unpack(folder, "fortunes")
+    files = sorted(p for p in folder.glob("usr/share/games/fortunes/*") if not p.suffix)
+    entries = (text for file in files for text in file.read_text().split("\n%\n"))
+    texts = token_ids(model, list(dict.fromkeys(" ".join(text.split()) for text in entries)))
+    beginnings = np.array([ids[:TOKENS_PER_TEXT] for ids in texts if len(ids) >= TOKENS_PER_TEXT])
+    count = QUERIES_OF_OWN // (TOKENS_PER_TEXT - 1)
+    return np.asarray(np.random.default_rng(1).choice(beginnings, count, replace=False))
+
+
+def hidden_states(run: Callable[[LanguageModel, Rows], Rows], name: str, ids: Rows) -> Rows:
+    """First positions are left out, since they are all alike."""
+    model = LanguageModel(name)
+    batches = [run(model, b)[:, 1:TOKENS_PER_TEXT] for b in np.array_split(ids, len(ids) // 20)]
+    return np.concatenate(batches).reshape(QUERIES_OF_OWN, -1)
 
 
 def states(folder: Path) -> Rows:
-    """The best tokens for one are those likeliest to come next. First positions are all alike."""
-    unpack(folder, "fortunes")
-    files = sorted(p for p in folder.glob("usr/share/games/fortunes/*") if not p.suffix)
-    sayings = (text for file in files for text in file.read_text().split("\n%\n"))
-    texts = token_ids(GPT2, list(dict.fromkeys(" ".join(text.split()) for text in sayings)))
-    beginnings = np.array([ids[:TOKENS_PER_TEXT] for ids in texts if len(ids) >= TOKENS_PER_TEXT])
-    count = QUERIES_OF_OWN // (TOKENS_PER_TEXT - 1)
-    chosen = np.random.default_rng(1).choice(beginnings, count, replace=False)
-    weights = gpt2_weights()
-    batches = [run_gpt2(weights, batch)[:, 1:] for batch in np.array_split(chosen, count // 20)]
-    return np.concatenate(batches).reshape(QUERIES_OF_OWN, -1)
+    """The best tokens for one are those likeliest to come next."""
+    return hidden_states(run_gpt2, GPT2, sayings(folder, GPT2))
+
+
+def masked(folder: Path) -> Rows:
+    """The best tokens for one are those likeliest to stand in its place."""
+    ids = sayings(folder, ROBERTA)
+    ids[:, 1:][np.random.default_rng(1).random(ids[:, 1:].shape) < MASKED_SHARE] = ROBERTA_MASK
+    return hidden_states(run_roberta, ROBERTA, np.insert(ids, TOKENS_PER_TEXT, ROBERTA_END, axis=1))
 
 
 RECIPES: dict[str, Callable[[Path], Rows]] = {
@@ -220,10 +278,12 @@ RECIPES: dict[str, Callable[[Path], Rows]] = {
     "minilm": lambda folder: embed_dictionaries(folder, "all-MiniLM-L6-v2", 202_000),
     "mpnet": lambda folder: embed_dictionaries(folder, "all-mpnet-base-v2", 52_000),
     "fashion": fashion,
-    "tokens": lambda _: gpt2_weights()["wte.weight"],
+    "tokens": lambda _: LanguageModel(GPT2).weights["wte.weight"],
     "glosses": lambda folder: embed_with_minilm(gloss_texts(folder)),
     "questions": questions,
     "states": states,
+    "vocabulary": lambda _: LanguageModel(ROBERTA).weights["embeddings.word_embeddings.weight"],
+    "masked": masked,
 }
 
 

@@ -53,7 +53,7 @@ SUITES = {
     "build": Suite(build.run, ALL_DATA),
     "search": Suite(search.run, ALL_DATA),
     "cold": Suite(cold.run, ("sift", "minilm")),
-    "unlike": Suite(unlike.run, ("states", "questions")),
+    "unlike": Suite(unlike.run, ("states", "masked", "questions")),
     "filters": Suite(filters.run, ("sift", "minilm")),
     "shapes": Suite(shapes.run, engines=ours),
     "keys": Suite(keys.run),

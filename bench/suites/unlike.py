@@ -11,8 +11,8 @@ from bench.truth import Truth
 
 GOALS = (0.95, 0.99)
 QUERIES = 500
-PROBE_SECONDS = 3
-SHARE_OF_COLD_QUERIES = 1 / 3
+PROBE_SECONDS = 2
+AMPLE_QPS = 1000
 
 
 def against_vchordrq(name: str, factor: float, *, higher_is_better: bool) -> Measure:
@@ -56,8 +56,12 @@ def with_sample(trial: Trial, probe: Probe, reads_before: list[float | None]) ->
 
 
 def from_disk(trial: Trial, table: Table, probe: Probe) -> None:
+    """Only pgdisk's recall depends on what is cached. A slow index gets fewer queries."""
+    tuned = probe.tune(table)
+    speed = statements_per_second(table, table.statements(), tuned, seconds=0.1)
     cold.shrink_buffers(table, table.value("SELECT pg_table_size('items')") / 10)
-    times = cold.measure(table, probe.tune(table), share_of_queries=SHARE_OF_COLD_QUERIES)
+    tuned = tuned if trial.engine.is_peer else probe.tune(table)
+    times = cold.measure(table, tuned, share_of_queries=min(1, max(0.01, speed / AMPLE_QPS)))
     latency = against_vchordrq("From disk at recall 0.95, ms", 3, higher_is_better=False)
     trial.record(latency, times.mean_ms)
     trial.record(cost("From disk, pages read per query"), times.pages_read)
