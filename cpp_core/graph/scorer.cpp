@@ -120,7 +120,7 @@ EdgeEstimates Scorer::estimate_edges(Record record, float rounding_margin) {
       scores[i] = -along / target - across * scores[i] - discount;
       errors[i] = across * cosine_error;
     }
-    if (is_denoised_) improve_estimates(record, discount);
+    if (is_denoised_) improve_estimates(record, rounding_margin);
   } else {
     const float base = value_ - discount;
     const float twice = 2 * toward.length;
@@ -134,7 +134,7 @@ EdgeEstimates Scorer::estimate_edges(Record record, float rounding_margin) {
 }
 
 // Estimates the denoised query's scores, and takes the rest's to be the record's own.
-void Scorer::improve_estimates(Record record, float discount) {
+void Scorer::improve_estimates(Record record, float rounding_margin) {
   Scorer& part = *denoised_scorer_;
   const float part_score = part.score(record).value;
   const float deviation = denoised_.rest_deviation;
@@ -142,10 +142,10 @@ void Scorer::improve_estimates(Record record, float discount) {
   const float rest_error = deviation / cosine_error_;
   if (part.squared_difference_ + rest_error * rest_error >= squared_difference_) return;
 
-  const EdgeEstimates edges = part.estimate_edges(record, 0);
+  const EdgeEstimates edges = part.estimate_edges(record, rounding_margin);
   // A hub's vector is no row's.
   const bool is_hub = record.kind() == Kind::kHub;
-  const float rest = (is_hub ? denoised_.rest_score : value_ - part_score) - discount;
+  const float rest = is_hub ? denoised_.rest_score : value_ - part_score;
   const float own = record.header().squared_norm;
   for (size_t i = 0; i < edges.targets.size(); ++i) {
     // Between the vectors, whose points are inverted.
@@ -153,8 +153,9 @@ void Scorer::improve_estimates(Record record, float discount) {
                                   : record.length(i) / (own * std::sqrt(record.norm_ratio(i)));
     const float overruling = scores_[i] + DenoisedQuery::kDeviationsToOverrule * errors_[i];
     scores_[i] = std::min(edges.scores[i] + rest, overruling);
+    const float unknown = deviation * length;
     errors_[i] =
-        std::sqrt(edges.errors[i] * edges.errors[i] + deviation * length * deviation * length);
+        std::sqrt(edges.errors[i] * edges.errors[i] + unknown * unknown + rounding_ * rounding_);
   }
 }
 

@@ -60,7 +60,7 @@ class Scorer {
 
  private:
   Score score_inner_product(Record record);
-  void improve_estimates(Record record, float discount);
+  void improve_estimates(Record record, float rounding_margin);
 
   const Codec* codec_ = nullptr;
   const float* point_ = nullptr;
