@@ -87,7 +87,7 @@ void fit_filter(Index& index, const RowSurvey& survey, size_t memory_bytes) {
   const size_t dims = index.shape().dims;
   const size_t count = std::max(kDifferencesPerDimension * dims, kLeastDifferences);
   if (dims > kMostFilterDims || index.meta().live_records < count ||
-      FilterFit::memory_bytes(dims) > memory_bytes) {
+      memory_to_store_filter(dims) > memory_bytes) {
     return;
   }
   const std::vector<Id> nodes = sample_nodes(index, count);
