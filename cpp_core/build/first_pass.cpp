@@ -149,17 +149,22 @@ class FirstPass {
       }
       if (nodes > 0 && bytes > build_.working_memory() / 2) break;
 
-      const size_t most_in_task =
-          std::min<size_t>(kPoolEntriesPerTask / build_.options.build_pool, 128);
-      const size_t in_task = divide_up(size, divide_up(size, most_in_task));
-      for (size_t first = 0; first < size; first += in_task) {
-        batch.tasks.push_back({batch.shortlists.size(), shortlist.size(), first,
-                               std::min(in_task, size - first), nodes + first});
-      }
+      const size_t start = batch.shortlists.size();
       for (const uint32_t number : shortlist) {
         auto& cluster = batch.clusters[number];
         if (!cluster) cluster = fetch(number);
         batch.shortlists.push_back(cluster.get());
+      }
+      // The more nodes of a task seek edges, the more of them share each matrix product.
+      const Points& members = batch.shortlists[start]->points;
+      size_t seekers = 0;
+      for (size_t i = 0; i < size; ++i) seekers += keeps_edges(members[i]) ? 0 : 1;
+      const size_t most_in_task =
+          std::min<size_t>(kPoolEntriesPerTask / build_.options.build_pool, 128);
+      const size_t in_task = divide_up(size, std::max<size_t>(divide_up(seekers, most_in_task), 1));
+      for (size_t first = 0; first < size; first += in_task) {
+        batch.tasks.push_back(
+            {start, shortlist.size(), first, std::min(in_task, size - first), nodes + first});
       }
       nodes += size;
       ++next_;

@@ -15,7 +15,7 @@ void Patcher::patch(const Codec& codec, MutableRecord node, std::span<NewEdge> o
                     [](const NewEdge& edge) { return Ranked(edge.offset.length, edge.target); });
   for (size_t i = 0; i < offers.size(); ++i) {
     const DeltaPruner::Outcome outcome =
-        pruner_.offer(codec, node, offers[i], i < vital ? Need::kAbsolute : Need::kOptional,
+        pruner_.offer(codec, node, offers[i], i < vital ? Need::kAbsolute : Need::kStrong,
                       [&](Id id) { return count_of(id); });
     if (outcome.changed) ++count_of(offers[i].target);
     if (outcome.evicted != kNoId) --count_of(outcome.evicted);

@@ -19,7 +19,8 @@ class Patcher {
   void forget_edges() { counts_.assign(size_t{1} << kCountBits, 0); }
   void count_edges(Record node);
 
-  // The first `vital` offers are taken in any case. Reorders the others.
+  // The first `vital` offers are taken in any case, and the others, nearest first, while any edge
+  // can be spared. An insert is choosier, since each edge costs it a page write.
   void patch(const Codec& codec, MutableRecord node, std::span<NewEdge> offers, size_t vital);
 
  private:

@@ -9,7 +9,7 @@
 namespace pgdisk {
 namespace {
 
-constexpr size_t kNodesPerTask = 64;
+constexpr size_t kNodesPerTask = 128;
 constexpr size_t kNodesPerThreadAndBatch = 4096;
 constexpr size_t kNodesPerRead = 256;
 constexpr size_t kPointsAhead = 8;

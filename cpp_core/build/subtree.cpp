@@ -16,6 +16,7 @@ namespace {
 // its successor on the ring.
 std::vector<uint32_t> chain_order(const Offsets& offsets) {
   constexpr float kMemory = 0.7F;
+  if (offsets.size() == 0) return {};
   PackedOffsets packed;
   packed.pack(offsets);
   std::vector<float> distances;
@@ -122,11 +123,23 @@ void Subtree::add_leaf(const Codec& codec, std::span<uint32_t> members) {
                 codec.subtract(leaf.centroid.data(), points_[member], scratch.data()));
   }
 
+  // In a merge, only the new nodes have pages to share. The old ones follow them as they come.
+  std::vector<uint32_t> fresh;
+  Offsets of_fresh(dims);
+  for (uint32_t at = 0; at < members.size(); ++at) {
+    if (is_linked(records[at])) continue;
+    fresh.push_back(at);
+    of_fresh.add(offsets[at]);
+  }
   const std::vector<uint32_t> unordered(members.begin(), members.end());
   Offsets ordered(dims);
-  for (const uint32_t at : chain_order(offsets)) {
+  const auto append = [&](uint32_t at) {
     members[ordered.size()] = unordered[at];
     ordered.add(offsets[at]);
+  };
+  for (const uint32_t at : chain_order(of_fresh)) append(fresh[at]);
+  for (uint32_t at = 0; at < members.size(); ++at) {
+    if (is_linked(records[at])) append(at);
   }
   leaf.packed.pack(ordered);
 }

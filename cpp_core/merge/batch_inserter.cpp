@@ -10,7 +10,7 @@ namespace {
 
 // A merge takes about as long for so many old nodes as a direct insert does for one row. Both grow
 // alike with the dimensions.
-constexpr uint64_t kOldNodesPerDirectInsert = 40;
+constexpr uint64_t kOldNodesPerDirectInsert = 24;
 // Fewer rows do not repay setting a merge up, nor the direct insert that each graph begins with.
 constexpr uint64_t kLeastRowsOfMerge = 64;
 constexpr uint64_t kLeastRowsOfGraph = 8;
