@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from bench.results import Measure
 from bench.table import INDEX, Table
 
-# Fewer rows than wake a linker stay in the backlog until more come.
+# Fewer rows than wake a worker stay in the backlog until more come.
 UNLINKED = f"""SELECT unlinked_rows >= 256
-    OR EXISTS (SELECT FROM pg_stat_activity WHERE backend_type = 'diskann linker')
+    OR EXISTS (SELECT FROM pg_stat_activity WHERE backend_type = 'diskann backlog worker')
     FROM diskann_health('{INDEX}')"""
 POLL_SECONDS = 0.01
 

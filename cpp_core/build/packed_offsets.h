@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "build/bytes.h"
 #include "quantize/offsets.h"
 
 namespace pgdisk {
@@ -34,7 +35,7 @@ class PackedOffsets {
 
   size_t width_ = 0;
   size_t dims_ = 0;
-  simd::Aligned<uint8_t> bytes_;
+  UnsetBytes bytes_;
 };
 
 }  // namespace pgdisk

@@ -20,8 +20,9 @@ class Patcher {
   void count_edges(Record node);
 
   // The first `vital` offers are taken in any case, and the others, nearest first, while any edge
-  // can be spared. An insert is choosier, since each edge costs it a page write.
-  void patch(const Codec& codec, MutableRecord node, std::span<NewEdge> offers, size_t vital);
+  // can be spared. An insert is choosier, since each edge costs it a page write. False if none
+  // is taken.
+  bool patch(const Codec& codec, MutableRecord node, std::span<NewEdge> offers, size_t vital);
 
  private:
   // Ids may share a count, which then is too high by one or two.

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <vector>
 
+#include "build/bytes.h"
 #include "build/spool.h"
 #include "layout/codec.h"
 #include "simd/touch.h"
@@ -30,6 +31,7 @@ class Points {
 
   void touch(size_t i) const { simd::touch(&bytes_[i * stride_], stride_); }
 
+  // The new ones are unset.
   void resize(size_t count) {
     // Growing by doubling would spend memory that the budget does not know of.
     if (count * stride_ > bytes_.capacity()) bytes_.reserve(count * stride_);
@@ -44,7 +46,7 @@ class Points {
  private:
   const Shape* shape_;
   size_t stride_;
-  std::vector<uint8_t> bytes_;
+  UnsetBytes bytes_;
 };
 
 // Turns rows into points. One thread's scratch space.
@@ -56,6 +58,7 @@ class PointMaker {
   Placement make(CoreRow row, CoreKey key, const void* vector, MutableRecord out) {
     const Placement placement = codec_.space().map(vector, Role::kRow, point_);
     if (placement != Placement::kInGraph) return placement;
+    std::memset(out.mutable_bytes(), 0, Points::stride_for(out.shape()));
     out.initialize(Kind::kNode);
     codec_.store(point_.data(), out, scratch_.data());
     out.set_key(key);

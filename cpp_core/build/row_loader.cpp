@@ -40,6 +40,7 @@ void RowLoader::add_listed(CoreRow row, CoreKey key, Placement placement) {
   if (!build_.shape().has_keys()) return chain(placement).add(row);
   Points point(build_.shape());
   point.resize(1);
+  std::memset(point.edit(0).mutable_bytes(), 0, point.stride());
   point.edit(0).initialize(list_for(placement).kind);
   point.edit(0).set_key(key);
   point.edit(0).set_row(0, row);

@@ -24,6 +24,7 @@ struct Node {
   uint16_t offered;
   uint16_t candidates;
   uint32_t successor;  // in `points`; kNoId for a node that is linked already
+  bool is_changed = true;
 };
 
 struct Batch {
@@ -31,8 +32,8 @@ struct Batch {
   std::vector<Node> nodes;
   std::vector<uint32_t> references;  // to `points`
   Points points;
-  std::vector<uint8_t> records;
-  std::vector<uint8_t> stored;  // in a merge: the linked nodes' records as they were read
+  UnsetBytes records;
+  UnsetBytes stored;  // in a merge: the linked nodes' records as they were read
 };
 
 struct Scratch {
@@ -82,8 +83,11 @@ class SecondPass {
     const auto save = [&](Batch& batch) {
       std::vector<LinkedNodes::Revision> revisions;
       for (size_t i = 0; i < batch.nodes.size(); ++i) {
-        is_new(batch, i) ? add(record(batch, i))
-                         : revisions.push_back({stored(batch, i), record(batch, i)});
+        if (is_new(batch, i)) {
+          add(record(batch, i));
+        } else if (batch.nodes[i].is_changed) {
+          revisions.push_back({stored(batch, i), record(batch, i)});
+        }
       }
       if (!revisions.empty()) linked_->write(revisions);
       build_.report(CORE_PHASE_WRITE, batch.end_node, clusters_.node_count);
@@ -131,7 +135,7 @@ class SecondPass {
     batch.end_node = next_;
 
     load_points(batch.points);
-    batch.records.resize(batch.nodes.size() * shape_.slot_bytes + simd::kCodeOverread);
+    batch.records.resize(batch.nodes.size() * shape_.slot_bytes);
     if (linked_ != nullptr) load_linked_nodes(batch);
     return divide_up(batch.nodes.size(), kNodesPerTask);
   }
@@ -264,7 +268,8 @@ class SecondPass {
         const Record target = batch.points[candidates[at]];
         scratch.offers.push_back({target.id(), scratch.away[at], target.header().squared_norm});
       }
-      return scratch.patcher.patch(codec, out, scratch.offers, node.pinned);
+      batch.nodes[i].is_changed = scratch.patcher.patch(codec, out, scratch.offers, node.pinned);
+      return;
     }
 
     std::memset(out.mutable_bytes(), 0, shape_.slot_bytes);

@@ -11,30 +11,6 @@ namespace {
 constexpr size_t kGroup = 256;
 constexpr size_t kClustersPerTask = 64;
 
-// The `length` least of a stream.
-class Nearest {
- public:
-  void offer(Ranked candidate, size_t length) {
-    if (candidate >= bound_) return;
-    kept_.push_back(candidate);
-    if (kept_.size() < 2 * length) return;
-    keep_top_k(kept_, length);
-    bound_ = kept_.back();
-  }
-
-  void append_to(Spool& spool, size_t length) {
-    std::ranges::sort(kept_);
-    for (size_t i = 0; i < length; ++i) {
-      const uint32_t cluster = kept_[i].tag();
-      spool.append(&cluster, sizeof cluster);
-    }
-  }
-
- private:
-  std::vector<Ranked> kept_;
-  Ranked bound_{INT64_MAX};
-};
-
 Offsets offsets_from(const float* origin, std::span<const float> points, size_t dims) {
   Offsets offsets(dims);
   std::vector<float> difference(dims);
@@ -56,7 +32,8 @@ void find_shortlists(BuildContext& build, const Clusters& clusters, const GraphE
   simd::Aligned<float> group;
   PackedOffsets packed;
   for (uint32_t first = graph.first_cluster; first < graph.end_cluster(); first += batch_size) {
-    std::vector<Nearest> nearest(std::min<size_t>(batch_size, graph.end_cluster() - first));
+    std::vector<TopK<Ranked>> nearest(std::min<size_t>(batch_size, graph.end_cluster() - first),
+                                      TopK<Ranked>(length));
     clusters.load_centroids(first, nearest.size(), dims, batch);
 
     for (uint32_t other = graph.first_cluster; other < graph.end_cluster(); other += kGroup) {
@@ -74,12 +51,17 @@ void find_shortlists(BuildContext& build, const Clusters& clusters, const GraphE
           for (uint32_t i = 0; i < group_size; ++i) {
             const bool is_itself = other + i == first + begin + row;
             const float distance = is_itself ? -1 : distances[row * packed.width() + i];
-            nearest[begin + row].offer(Ranked(distance, other + i), length);
+            nearest[begin + row].offer(Ranked(distance, other + i));
           }
         }
       });
     }
-    for (Nearest& each : nearest) each.append_to(shortlists, length);
+    for (const TopK<Ranked>& each : nearest) {
+      for (const Ranked cluster : each.sorted()) {
+        const uint32_t number = cluster.tag();
+        shortlists.append(&number, sizeof number);
+      }
+    }
   }
 }
 

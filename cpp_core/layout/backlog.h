@@ -42,7 +42,7 @@ class Backlog {
   size_t size() const { return size(index_.pages(), index_.meta()); }
 
   // How many more rows it should take now. Once it has been full, writers are faster than the
-  // linker, and a long backlog would only slow searches. So until it has been empty, it stays
+  // worker, and a long backlog would only slow searches. So until it has been empty, it stays
   // short.
   size_t room() const;
 

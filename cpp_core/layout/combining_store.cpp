@@ -17,7 +17,7 @@ uint32_t generation_of(const uint8_t* page) {
   return load_unaligned<uint32_t>(page + kPageGenerationOffset);
 }
 
-struct Survey {
+struct FreeSlots {
   uint32_t block;
   uint32_t generation;
   std::vector<Slot> free;
@@ -68,7 +68,7 @@ class CombiningStore final : public RecordStore {
       const Id id = find_free_id();
       announce(image, id);
       choose_targets(id, near);
-      Survey& target = targets_.back();
+      FreeSlots& target = targets_.back();
       if (anchor == kNoId) {
         if (!link(image, id)) return kNoId;
         if (try_to_store(image, id, target)) return id;
@@ -127,7 +127,7 @@ class CombiningStore final : public RecordStore {
                       Geometry::entry_for(slot));
   }
 
-  void fill(PageLocks& locks, Survey& target, Record record) {
+  void fill(PageLocks& locks, FreeSlots& target, Record record) {
     const Slot slot = target.free.back();
     target.free.pop_back();
     stage(locks, record, slot);
@@ -135,7 +135,7 @@ class CombiningStore final : public RecordStore {
     stage_entry(locks, record.id(), slot);
   }
 
-  bool try_to_store(MutableRecord image, Id id, Survey& target) {
+  bool try_to_store(MutableRecord image, Id id, FreeSlots& target) {
     PageLocks locks(pages());
     if (entry(locks.add(geometry().map_block(id)), id) != kUnmapped ||
         generation_of(locks.add(target.block)) != target.generation) {
@@ -148,7 +148,7 @@ class CombiningStore final : public RecordStore {
   }
 
   // Moves the changed record to `target` if there is one, and otherwise rewrites it where it is.
-  void edit_one(Id id, Edit change, Survey* target) {
+  void edit_one(Id id, Edit change, FreeSlots* target) {
     PageLocks locks(pages());
     const Slot slot = entry(locks.add(geometry().map_block(id)), id);
     if (slot == kUnmapped) return;
@@ -196,8 +196,8 @@ class CombiningStore final : public RecordStore {
     }
   }
 
-  Survey survey(uint32_t block) {
-    Survey result{block, 0, {}};
+  FreeSlots find_free_slots(uint32_t block) {
+    FreeSlots result{block, 0, {}};
     const Slot first = geometry().first_slot(block);
     std::vector<Id> occupants;
     {
@@ -229,10 +229,11 @@ class CombiningStore final : public RecordStore {
 
     targets_.clear();
     const auto consider = [&](uint32_t block) {
-      if (geometry().is_map(block) || std::ranges::count(targets_, block, &Survey::block) > 0) {
+      if (geometry().is_map(block) || std::ranges::count(targets_, block, &FreeSlots::block) > 0) {
         return;
       }
-      if (Survey found = survey(block); !found.free.empty()) targets_.push_back(std::move(found));
+      if (FreeSlots found = find_free_slots(block); !found.free.empty())
+        targets_.push_back(std::move(found));
     };
     consider(home);
     for (const Id neighbor : near.first(std::min(near.size(), kNearPagesSurveyed))) {
@@ -244,10 +245,10 @@ class CombiningStore final : public RecordStore {
       consider(step <= kOtherPagesSurveyed ? geometry().first_block() + scattered % span
                                            : extend());
     }
-    std::ranges::sort(targets_, {}, [](const Survey& page) { return page.free.size(); });
+    std::ranges::sort(targets_, {}, [](const FreeSlots& page) { return page.free.size(); });
   }
 
-  std::vector<Survey> targets_;  // the one being filled is last
+  std::vector<FreeSlots> targets_;  // the one being filled is last
 };
 
 }  // namespace

@@ -35,7 +35,7 @@ enum class Kind : uint8_t {
   kNullList = 7,
   kDeadList = 8,   // emptied, and still to be freed; also what the next two become when they die
   kUnlinked = 9,   // a row and its vector, in the backlog: it has no edges and is on no ring yet
-  kReserved = 10,  // an id that a merge will fill; `successor` holds the merge's number
+  kReserved = 10,  // an id that a merge will fill
 };
 
 struct ListHead {
@@ -57,7 +57,7 @@ struct RecordHeader {
   uint16_t learned_degree : 5;  // always 0 in format 1
   Id id;
   // Of a node: the next node on the ring that joins them all. It always has an edge there, which
-  // is why every node stays reachable. A root hub keeps hubs_in_use() here.
+  // is why every node stays reachable. It also holds hubs_in_use() and merge_number().
   Id successor;
   Id next;  // the next list of this node or list, or the next hub
   float scale;
@@ -79,6 +79,8 @@ class Record {
   size_t degree() const { return header().degree; }
   // Of a root hub: how many of its chain hold entry points, itself included.
   size_t hubs_in_use() const { return header().successor; }
+  // Of a reserved record: the merge that is to fill it.
+  uint32_t merge_number() const { return header().successor; }
 
   CoreKey key() const {
     return shape_->has_keys()
@@ -190,6 +192,7 @@ class MutableRecord : public Record {
     header() = {kind, 1, 0, 0, id, kNoId, kNoId, 0, 0, 0, 0};
   }
   void set_hubs_in_use(size_t count) const { header().successor = count; }
+  void set_merge_number(uint32_t number) const { header().successor = number; }
   void release() const { store_unaligned<uint64_t>(0, mutable_bytes()); }
 
   void set_key(CoreKey key) const {

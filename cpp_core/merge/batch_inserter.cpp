@@ -18,7 +18,7 @@ constexpr uint64_t kLeastRowsOfGraph = 8;
 // In a smaller graph a direct insert is quick, and the backlog would be a large part of a search.
 constexpr uint64_t kLeastNodesForBacklog = 1024;
 // So many rows repay starting a process, and cost a search some ten microseconds.
-constexpr size_t kRowsToWakeLinker = 256;
+constexpr size_t kRowsToWakeWorker = 256;
 
 // Bounds the memory for counting rows by key.
 constexpr size_t kMostHeldKeys = 16384;
@@ -71,7 +71,7 @@ uint64_t BatchInserter::count_nodes(CoreKey key) {
 // A merge is the least work in all once the new rows are a fair share of their graph. But while the
 // backlog has room, the client would wait less for that, unless the old nodes are the fewer.
 MergedGraphs BatchInserter::choose_graphs_to_merge() {
-  const bool fits_backlog = host_.wake_linker != nullptr && held_.size() <= Backlog(index_).room();
+  const bool fits_backlog = host_.wake_worker != nullptr && held_.size() <= Backlog(index_).room();
   MergedGraphs graphs;
   uint64_t total = 0;
   for (const auto& [key, rows] : held_.rows_by_key()) {
@@ -107,8 +107,8 @@ MergedGraphs BatchInserter::merge_if_cheaper() {
   return graphs;
 }
 
-// When the backlog is full, the statement links its own rows beside the linker, and takes each
-// chance of room that the linker makes.
+// When the backlog is full, the statement links its own rows beside the worker, and takes each
+// chance of room that the worker makes.
 void BatchInserter::insert_singly(const MergedGraphs& merged) {
   std::optional<BacklogWriter> backlog;
   size_t room = 0;
@@ -124,11 +124,11 @@ void BatchInserter::insert_singly(const MergedGraphs& merged) {
     if (merged.contains(held.key)) return true;
     index_.pages().yield();
     const auto [graph, is_first] = is_large.try_emplace(held.key);
-    if (is_first && host_.wake_linker != nullptr) {
+    if (is_first && host_.wake_worker != nullptr) {
       graph->second =
           index_.meta().has_centre != 0 && count_nodes(held.key) >= kLeastNodesForBacklog;
     }
-    if (graph->second && (room == 0 || added == kRowsToWakeLinker)) {
+    if (graph->second && (room == 0 || added == kRowsToWakeWorker)) {
       store_added();
       room = Backlog(index_).room();
       if (room == 0) tend_backlog(0);
@@ -152,11 +152,11 @@ void BatchInserter::insert_singly(const MergedGraphs& merged) {
   store_added();
 }
 
-// Where no linker can run, each writer links a little more than it adds.
+// Where no worker can run, each writer links a little more than it adds.
 void BatchInserter::tend_backlog(size_t added) {
-  if (Backlog(index_).size() < kRowsToWakeLinker) return;
+  if (Backlog(index_).size() < kRowsToWakeWorker) return;
   bool is_woken = false;
-  call_host(host_.build.guard, [&] { is_woken = host_.wake_linker(host_.build.context); });
+  call_host(host_.build.guard, [&] { is_woken = host_.wake_worker(host_.build.context); });
   if (!is_woken) link_backlog(index_, direct(), added + 1);
 }
 

@@ -129,14 +129,8 @@ void NodeWriter::read(std::span<MutableRecord> records) {
 void NodeWriter::write(std::span<Revision> revisions) {
   const auto id_of = [](const Revision& revision) { return revision.before.id(); };
   std::ranges::sort(revisions, {}, id_of);
-  std::vector<Id> ids;
-  for (const Revision& revision : revisions) {
-    // A page that gains no edge is left alone.
-    const auto [before, after] = revision;
-    bool differs = false;
-    for (size_t i = 0; i < after.degree(); ++i) differs |= !has_edge_at(before, i, after.target(i));
-    if (differs) ids.push_back(id_of(revision));
-  }
+  std::vector<Id> ids(revisions.size());
+  std::ranges::transform(revisions, ids.begin(), id_of);
   auto next = revisions.begin();
   index_.store().edit_many(ids, [&](MutableRecord stored) {
     while (id_of(*next) != stored.id()) ++next;

@@ -13,7 +13,7 @@ Reservations::Reservations(Index& index, uint64_t most_records)
     meta.dead_records += counted_as_dead_;
   });
   for (RecordBuffer& buffer : buffers_) {
-    images_.emplace_back(buffer.reset(Kind::kReserved)).header().successor = number;
+    images_.emplace_back(buffer.reset(Kind::kReserved)).set_merge_number(number);
   }
 }
 

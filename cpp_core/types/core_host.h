@@ -211,7 +211,7 @@ typedef struct CoreInsertHost
 	 * Sees to it that another process calls core_link_backlog soon, without waiting for that. False
 	 * if none can. If this is NULL, no row is left in the backlog.
 	 */
-	bool (*wake_linker)(void *context);
+	bool (*wake_worker)(void *context);
 } CoreInsertHost;
 
 /* Receives stored rows, with no page locked. Only VACUUM looks at dead[], which starts false. */

@@ -10,7 +10,7 @@
 #include "search/calibrator.h"
 #include "update/centre_upkeep.h"
 #include "update/key_upkeep.h"
-#include "update/place.h"
+#include "update/store_record.h"
 
 namespace pgdisk {
 
@@ -173,7 +173,7 @@ void Inserter::start_ring() {
   const MutableRecord image = image_.record();
   image.header().degree = 0;
   image.header().successor = kNoId;
-  created_ = place(index_.store(), image, {}, kRootHub, [&](MutableRecord root, Id id) {
+  created_ = store_record(index_.store(), image, {}, kRootHub, [&](MutableRecord root, Id id) {
     image.header().id = image.header().successor = id;
     const Record entry = image;
     fill_hub(index_.codec(), {&entry, 1}, root);
@@ -232,13 +232,14 @@ bool Inserter::try_to_splice() {
     const std::span<const Id> neighbors = linker_.choose_edges(image_.record(), successor);
     image_.record().header().successor = successor;
 
-    created_ =
-        place(store, image_.record(), neighbors, predecessor, [&](MutableRecord node, Id id) {
-          if (!node.is_live_node() || node.header().successor != seen.successor) return false;
-          linker_.link_from_nearest(node, id);
-          node.header().successor = id;
-          return true;
-        });
+    created_ = store_record(store, image_.record(), neighbors, predecessor,
+                            [&](MutableRecord node, Id id) {
+                              if (!node.is_live_node() || node.header().successor != seen.successor)
+                                return false;
+                              linker_.link_from_nearest(node, id);
+                              node.header().successor = id;
+                              return true;
+                            });
   }
   linker_.add_back_edges(created_);
   offer_as_longest(linker_.root());
@@ -312,7 +313,7 @@ bool Inserter::add_row(Id owner, Kind list_kind, CoreRow row) {
 // the first list from there on that is not dead.
 Id Inserter::add_list(Id owner, Id first, Id living, MutableRecord list) {
   list.header().next = living;
-  return place(index_.store(), list, {&owner, 1}, owner, [&](MutableRecord record, Id id) {
+  return store_record(index_.store(), list, {&owner, 1}, owner, [&](MutableRecord record, Id id) {
     return record.row_capacity() > 0 && std::exchange(record.header().next, id) == first;
   });
 }

@@ -3,7 +3,7 @@
 #include "graph/hubs.h"
 #include "graph/key_walk.h"
 #include "graph/longest.h"
-#include "update/place.h"
+#include "update/store_record.h"
 
 namespace pgdisk {
 namespace {
@@ -43,14 +43,14 @@ void drop_hubs(Index& index, const GraphRoot& root, DeadSet& dead) {
 }
 
 // What a walk round the ring finds.
-struct Survey {
-  Survey(Index& index, const GraphRoot& root)
+struct RingSummary {
+  RingSummary(Index& index, const GraphRoot& root)
       : entry_points(index.shape()), longest(index.shape()) {
     const auto consider = [&](Record node) {
       entry_points.consider(node.id());
       if (index.shape().metric.favors_long_vectors()) longest.consider(node);
     };
-    for (LinkCursor ring(index.store(), root, Part::kRing); ring.next(consider);) ++nodes;
+    for (LinkCursor cursor(index.store(), root, Part::kRing); cursor.next(consider);) ++nodes;
   }
 
   EntryPointSample entry_points;
@@ -58,14 +58,14 @@ struct Survey {
   uint32_t nodes = 0;
 };
 
-void write_hubs(Index& index, const GraphRoot& root, Survey& survey) {
-  index.directory()->set(root.key(), Part::kNodes, survey.nodes);
-  survey.entry_points.write_hubs(index, ensure_hub(index, root, Part::kHub));
+void write_hubs(Index& index, const GraphRoot& root, RingSummary& ring) {
+  index.directory()->set(root.key(), Part::kNodes, ring.nodes);
+  ring.entry_points.write_hubs(index, ensure_hub(index, root, Part::kHub));
   if (!index.shape().metric.favors_long_vectors()) return;
   index.store().edit(ensure_hub(index, root, Part::kLongestHub), [&](MutableRecord hub) {
     if (hub.kind() != Kind::kHub) index.store().fail(hub.id(), "should be a hub");
     hub.header().degree = 0;
-    survey.longest.offer_to(index.codec(), hub);
+    ring.longest.offer_to(index.codec(), hub);
     return true;
   });
 }
@@ -73,7 +73,7 @@ void write_hubs(Index& index, const GraphRoot& root, Survey& survey) {
 }  // namespace
 
 Id start_link(Index& index, MutableRecord image, Part link) {
-  return place(index.store(), image, {}, kNoId, [&](MutableRecord first, Id id) {
+  return store_record(index.store(), image, {}, kNoId, [&](MutableRecord first, Id id) {
     if (link == Part::kRing) first.header().successor = id;
     index.directory()->set(first.key(), link, id);
     return true;
@@ -82,7 +82,7 @@ Id start_link(Index& index, MutableRecord image, Part link) {
 
 // The walk may be long, so inserts are not kept waiting for it. What it finds are only hints.
 void refresh_key(Index& index, CoreKey key, DeadSet* dead) {
-  Survey survey(index, index.find_root(key));
+  RingSummary ring(index, index.find_root(key));
 
   const KeyLock lock(index.pages(), key);
   const GraphRoot stored = index.directory()->find(key);
@@ -91,10 +91,10 @@ void refresh_key(Index& index, CoreKey key, DeadSet* dead) {
     const Id living = first_living(index.store(), root, link);
     if (living != stored[link]) index.directory()->set(key, link, living);
   }
-  if (survey.nodes < kLeastNodesForHubs / 2 && dead != nullptr) {
+  if (ring.nodes < kLeastNodesForHubs / 2 && dead != nullptr) {
     drop_hubs(index, root, *dead);
-  } else if (survey.nodes >= (root.has(Part::kHub) ? 1 : kLeastNodesForHubs)) {
-    write_hubs(index, root, survey);
+  } else if (ring.nodes >= (root.has(Part::kHub) ? 1 : kLeastNodesForHubs)) {
+    write_hubs(index, root, ring);
   }
 }
 

@@ -43,7 +43,7 @@ void survey_records(Index& index, uint32_t last_merge, FunctionRef<void(Record)>
     for (size_t i = 0; i < sweep.size(); ++i) {
       const Record record = sweep[i];
       if (record.kind() == Kind::kReserved &&
-          static_cast<int32_t>(last_merge - record.header().successor) >= 0) {
+          static_cast<int32_t>(last_merge - record.merge_number()) >= 0) {
         abandoned.push_back(record.id());
       } else if (record.kind() != Kind::kFree) {
         use(record);

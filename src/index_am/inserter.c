@@ -21,7 +21,7 @@
 
 #include "index_am/callbacks.h"
 #include "index_am/inserter.h"
-#include "index_am/linker.h"
+#include "index_am/backlog_worker.h"
 #include "pages/guard.h"
 #include "pages/pages.h"
 #include "server/compat.h"
@@ -97,9 +97,9 @@ count_threads(void *context)
 }
 
 static bool
-wake_linker(void *context)
+wake_worker(void *context)
 {
-	return diskann_wake_linker(((DiskannInserter *) context)->pages.index);
+	return diskann_wake_backlog_worker(((DiskannInserter *) context)->pages.index);
 }
 
 /* The speculation lock */
@@ -235,7 +235,7 @@ free_core_inserter(void *inserter)
 
 /* Another process can link an index's rows only if it can see the index. */
 static bool
-can_have_linker(Relation index)
+can_have_worker(Relation index)
 {
 	return !RelationUsesLocalBuffers(index) && index->rd_createSubid == InvalidSubTransactionId &&
 		   index->rd_firstRelfilelocatorSubid == InvalidSubTransactionId;
@@ -264,7 +264,7 @@ create_inserter(Relation index)
 												Min(dclist_count(&inserters) + 1, 63),
 		.beam_width = diskann_beam_width,
 		.count_threads = count_threads,
-		.wake_linker = can_have_linker(index) ? wake_linker : NULL,
+		.wake_worker = can_have_worker(index) ? wake_worker : NULL,
 	};
 
 	inserter->context = context;

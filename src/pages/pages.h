@@ -15,7 +15,7 @@ typedef enum DiskannLockBlock
 {
 	DISKANN_WRITERS_LOCK,
 	DISKANN_MERGE_LOCK,
-	DISKANN_LINKER_LOCK,      /* held by the one background worker of an index */
+	DISKANN_WORKER_LOCK,      /* held by the one background worker of an index */
 	DISKANN_SPECULATION_LOCK, /* see inserter.c */
 	DISKANN_FIRST_KEY_LOCK
 } DiskannLockBlock;

@@ -200,11 +200,11 @@ TEST_CASE("rows in the backlog outlive their graph", "[bulk]") {
   check_whole_with_keys(host);
 }
 
-TEST_CASE("the backlog stays short under a flood, or without a linker", "[bulk][slow]") {
+TEST_CASE("the backlog stays short under a flood, or without a worker", "[bulk][slow]") {
   Generator generator(6);
   MemoryHost host = built(options_of(CORE_METRIC_L2, false), {});
   host.write(plain_rows(generator, 6000));
-  for (int i = 0; i < 600; ++i) host.write(plain_rows(generator, 1), {.has_linker = false});
+  for (int i = 0; i < 600; ++i) host.write(plain_rows(generator, 1), {.has_worker = false});
   CHECK(host.stats().unlinked_rows <= 256);
 
   for (int i = 0; i < 100; ++i) host.write(plain_rows(generator, 50));

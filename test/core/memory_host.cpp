@@ -320,7 +320,7 @@ CoreRow MemoryHost::write(const std::vector<NewRow>& rows, const Statement& how)
       .file_bytes = how.file_bytes,
       .beam_width = 4,
       .count_threads = [](void* c) { return Callbacks::host(c).statement_->threads; },
-      .wake_linker = [](void* c) { return Callbacks::host(c).statement_->has_linker; }};
+      .wake_worker = [](void* c) { return Callbacks::host(c).statement_->has_worker; }};
   CoreInserter* inserter = nullptr;
   check(core_inserter_create(&host, &insert_host, &inserter));
   const std::unique_ptr<CoreInserter, void (*)(CoreInserter*)> owner(inserter, core_inserter_free);

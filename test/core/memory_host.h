@@ -67,8 +67,8 @@ struct Statement {
   size_t memory_bytes = size_t{64} << 20;
   uint64_t file_bytes = UINT64_MAX;
   int threads = 1;
-  // Whether a linker is said to be coming. Only link_backlog() plays it.
-  bool has_linker = true;
+  // Whether a worker is said to be coming. Only link_backlog() plays it.
+  bool has_worker = true;
 };
 
 class MemoryHost {

@@ -1,4 +1,4 @@
-"""Rows that a statement holds back, merges, the backlog and its linker."""
+"""Rows that a statement holds back, merges, the backlog and its worker."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -22,7 +22,7 @@ from vectors import clusters, literal, shuffled
 POINTS = shuffled(clusters(9000, 16))
 BUILT = 4000
 SEARCH = {"enable_seqscan": "off"}
-LINKERS = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'diskann linker'"
+WORKERS = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'diskann backlog worker'"
 
 
 @pytest.fixture(autouse=True)
@@ -85,17 +85,17 @@ def test_a_trickle_waits_in_the_backlog_until_vacuum(built):
     assert_sound(built, POINTS[: BUILT + 40])
 
 
-def test_a_linker_takes_a_burst_and_then_exits(built, connect):
+def test_a_worker_takes_a_burst_and_then_exits(built, connect):
     with built.transaction():
         # It gives way to this lock, and holds none that the next statement would wait for.
         built.execute("LOCK items IN SHARE MODE")
         add(built, BUILT, BUILT + 1500)
         watcher = connect()
-        wait_until(lambda: scalar(watcher, LINKERS) > 0)
+        wait_until(lambda: scalar(watcher, WORKERS) > 0)
         built.execute("LOCK items NOWAIT")
         assert health(built)["unlinked_rows"] == 1500
     wait_until(lambda: health(built)["unlinked_rows"] == 0)
-    wait_until(lambda: scalar(built, LINKERS) == 0)
+    wait_until(lambda: scalar(built, WORKERS) == 0)
     assert_sound(built, POINTS[: BUILT + 1500])
 
 

@@ -7,8 +7,8 @@ namespace pgdisk {
 
 // As RecordStore::create, except that an image which has an id keeps it. It then also returns kNoId
 // if that record has been linked or has died meanwhile.
-inline Id place(RecordStore& store, MutableRecord image, std::span<const Id> near, Id anchor,
-                RecordStore::Link link) {
+inline Id store_record(RecordStore& store, MutableRecord image, std::span<const Id> near, Id anchor,
+                       RecordStore::Link link) {
   const Id id = image.id();
   if (id == kNoId) return store.create(image, near, anchor, link);
   if (anchor == kNoId && !link(image, id)) return kNoId;

@@ -1,5 +1,5 @@
 /*
- * The linker is a dynamic background worker, so it needs no preloading. It reads and writes only
+ * It is a dynamic background worker, so it needs no preloading. It reads and writes only
  * the index's pages, and runs none of the user's code. Nothing depends on it for being right: rows
  * that it leaves are found all the same, and linked by later writers or by VACUUM.
  */
@@ -19,18 +19,18 @@
 #include "utils/wait_event.h"
 
 #include "index_am/callbacks.h"
-#include "index_am/linker.h"
+#include "index_am/backlog_worker.h"
 #include "pages/guard.h"
 #include "pages/pages.h"
 #include "server/settings.h"
 
-/* Linkers take at most one in so many of the server's workers, which parallel queries need too. */
-#define WORKERS_PER_LINKER 4
+/* Ours take at most one in so many of the server's workers, which parallel queries need too. */
+#define SERVER_WORKERS_PER_PLACE 4
 
-/* A backend that has asked for a linker gives it this long to start. */
+/* A backend that has asked for a worker gives it this long to start. */
 #define START_MILLISECONDS 50
 
-/* DDL waits for one transaction of a linker. */
+/* DDL waits for one transaction of a worker. */
 #define ROWS_PER_TRANSACTION 128
 
 /* Having linked all, it waits once. It stays only for rows that come faster than it could restart.
@@ -41,20 +41,20 @@
 /* It gives way to those who have locked the table, for up to so many pauses. */
 #define MOST_PAUSES_FOR_LOCKS 250
 
-typedef struct LinkerRequest
+typedef struct WorkerRequest
 {
 	Oid database;
 	Oid table;
-} LinkerRequest;
+} WorkerRequest;
 
-/* Locks that stand for a running linker, which holds them until it exits */
+/* Locks that stand for a running worker, which holds them until it exits */
 
 static LOCKTAG
 tag_of_index(Oid index_oid)
 {
 	LOCKTAG tag;
 
-	SET_LOCKTAG_PAGE(tag, MyDatabaseId, index_oid, DISKANN_LINKER_LOCK);
+	SET_LOCKTAG_PAGE(tag, MyDatabaseId, index_oid, DISKANN_WORKER_LOCK);
 	return tag;
 }
 
@@ -71,7 +71,7 @@ tag_of_place(int place)
 static int
 place_count(void)
 {
-	return Max(1, max_worker_processes / WORKERS_PER_LINKER);
+	return Max(1, max_worker_processes / SERVER_WORKERS_PER_PLACE);
 }
 
 static bool
@@ -108,26 +108,27 @@ for_any_place(bool (*test)(LOCKTAG))
 /* In a backend */
 
 static bool
-start_linker(Relation index)
+start_worker(Relation index)
 {
-	LinkerRequest request = {.database = MyDatabaseId, .table = index->rd_index->indrelid};
+	WorkerRequest request = {.database = MyDatabaseId, .table = index->rd_index->indrelid};
 	BackgroundWorker worker = {
-		.bgw_type = "diskann linker",
+		.bgw_type = "diskann backlog worker",
 		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
 		.bgw_start_time = BgWorkerStart_RecoveryFinished,
 		.bgw_restart_time = BGW_NEVER_RESTART,
 		.bgw_library_name = "pgdisk",
-		.bgw_function_name = "diskann_linker_main",
+		.bgw_function_name = "diskann_backlog_worker_main",
 		.bgw_main_arg = ObjectIdGetDatum(RelationGetRelid(index)),
 	};
 
-	snprintf(worker.bgw_name, BGW_MAXLEN, "diskann linker for index %u", RelationGetRelid(index));
+	snprintf(worker.bgw_name, BGW_MAXLEN, "diskann backlog worker for index %u",
+			 RelationGetRelid(index));
 	memcpy(worker.bgw_extra, &request, sizeof(request));
 	return RegisterDynamicBackgroundWorker(&worker, NULL);
 }
 
 bool
-diskann_wake_linker(Relation index)
+diskann_wake_backlog_worker(Relation index)
 {
 	static Oid last_index;
 	static TimestampTz last_start;
@@ -139,7 +140,7 @@ diskann_wake_linker(Relation index)
 	now = GetCurrentTimestamp();
 	if (!TimestampDifferenceExceeds(last_start, now, START_MILLISECONDS))
 		return last_index == RelationGetRelid(index);
-	if (!for_any_place(is_free) || !start_linker(index))
+	if (!for_any_place(is_free) || !start_worker(index))
 		return false;
 	last_index = RelationGetRelid(index);
 	last_start = now;
@@ -200,10 +201,10 @@ link_some(Oid table_oid, Oid index_oid)
 }
 
 void
-diskann_linker_main(Datum index)
+diskann_backlog_worker_main(Datum index)
 {
 	Oid index_oid = DatumGetObjectId(index);
-	LinkerRequest request;
+	WorkerRequest request;
 
 	memcpy(&request, MyBgworkerEntry->bgw_extra, sizeof(request));
 	pqsignal(SIGTERM, die);
