@@ -11,6 +11,7 @@
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "postmaster/bgworker.h"
+#include "storage/ipc.h"
 #include "storage/latch.h"
 #include "storage/lmgr.h"
 #include "storage/lock.h"
@@ -149,6 +150,14 @@ diskann_wake_backlog_worker(Relation index)
 
 /* In the worker */
 
+/* The server does not release a session's locks when its process exits. */
+static void
+release_locks(int code, Datum unused)
+{
+	AbortOutOfAnyTransaction();
+	LockReleaseAll(DEFAULT_LOCKMETHOD, true);
+}
+
 static void
 pause_briefly(void)
 {
@@ -211,6 +220,7 @@ diskann_backlog_worker_main(Datum index)
 	BackgroundWorkerUnblockSignals();
 	BackgroundWorkerInitializeConnectionByOid(request.database, InvalidOid,
 											  BGWORKER_BYPASS_ALLOWCONN);
+	before_shmem_exit(release_locks, 0);
 	if (!try_to_hold(tag_of_index(index_oid)) || !for_any_place(try_to_hold))
 		return;
 

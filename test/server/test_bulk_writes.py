@@ -96,6 +96,7 @@ def test_a_worker_takes_a_burst_and_then_exits(built, connect):
         assert health(built)["unlinked_rows"] == 1500
     wait_until(lambda: health(built)["unlinked_rows"] == 0)
     wait_until(lambda: scalar(built, WORKERS) == 0)
+    assert scalar(built, "SELECT count(*) FROM pg_locks WHERE locktype = 'page'") == 0
     assert_sound(built, POINTS[: BUILT + 1500])
 
 
