@@ -56,6 +56,9 @@ struct DiskannInserter
 
 static dclist_head inserters = DCLIST_STATIC_INIT(inserters);
 
+/* Past the last safe point, though another module's callback may still insert. */
+static bool is_committing;
+
 static ExecutorStart_hook_type next_executor_start;
 static ExecutorEnd_hook_type next_executor_end;
 static ProcessUtility_hook_type next_process_utility;
@@ -182,7 +185,7 @@ diskann_inserter_add(DiskannInserter *inserter, Relation index, CoreRow row, Cor
 			 core_insert(inserter->core, row, key, elements, arrival, &inserter->holds_rows));
 	if (!inserter->holds_rows)
 		set_speculation_lock(inserter, index, false);
-	else if (is_speculative && !inserter->holds_speculation_lock)
+	else if (is_committing || (is_speculative && !inserter->holds_speculation_lock))
 		flush(inserter);
 }
 
@@ -364,10 +367,8 @@ end_those_since(SubTransactionId subtransaction, void (*end)(DiskannInserter *))
 static void
 transaction_callback(XactEvent event, void *argument)
 {
-	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
-		end_those_since(TopSubTransactionId, finish);
-	else
-		end_those_since(TopSubTransactionId, destroy);
+	is_committing = event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE;
+	end_those_since(TopSubTransactionId, is_committing ? finish : destroy);
 }
 
 static void
