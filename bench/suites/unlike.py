@@ -11,7 +11,7 @@ from bench.truth import Truth
 
 GOALS = (0.95, 0.99)
 QUERIES = 500
-PROBE_SECONDS = 2
+PROBE_SECONDS = 3
 AMPLE_QPS = 1000
 
 
@@ -28,7 +28,8 @@ def in_memory(trial: Trial, table: Table, probe: Probe, label: str) -> list[floa
             curve, goal, lambda v: statements_per_second(table, statements, {knob: v}, seconds=0.5)
         )
         name = f"QPS at recall {goal}{label}"
-        trial.record(against_vchordrq(name, 2, higher_is_better=True), speed)
+        measure = gain(name) if label else against_vchordrq(name, 2, higher_is_better=True)
+        trial.record(measure, speed)
     if trial.engine.is_peer:
         return []
 
@@ -61,10 +62,15 @@ def from_disk(trial: Trial, table: Table, probe: Probe) -> None:
     speed = statements_per_second(table, table.statements(), tuned, seconds=0.1)
     cold.shrink_buffers(table, table.value("SELECT pg_table_size('items')") / 10)
     tuned = tuned if trial.engine.is_peer else probe.tune(table)
-    times = cold.measure(table, tuned, share_of_queries=min(1, max(0.01, speed / AMPLE_QPS)))
+    share = min(1, max(0.01, speed / AMPLE_QPS))
+    times = cold.measure(table, tuned, share_of_queries=share)
     latency = against_vchordrq("From disk at recall 0.95, ms", 3, higher_is_better=False)
     trial.record(latency, times.mean_ms)
     trial.record(cost("From disk, pages read per query"), times.pages_read)
+    if not trial.engine.is_peer:
+        times = cold.measure(table, {}, share_of_queries=share)
+        trial.record(cost("From disk with no tuning, ms"), times.mean_ms)
+        trial.record(cost("From disk with no tuning, pages read per query"), times.pages_read)
 
 
 def run(trial: Trial) -> None:
