@@ -4,6 +4,8 @@
 #include <array>
 #include <vector>
 
+#include "base/random.h"
+
 namespace pgdisk {
 namespace {
 
@@ -134,11 +136,14 @@ void RowTable::check_against_parent(CoreRow row, uint16_t level) const {
 }
 
 double RowTable::sample_missing_leaves() const {
+  // Asking brings leaves into memory, so the next search must ask about others.
+  static Random random(0);
   std::array<uint32_t, 6> blocks;
   size_t count = 0;
   read(0, 1, [&](RowPage parent, uint32_t) {
     const size_t leaves = parent.header().level > 0 ? parent.size() : 0;
-    for (size_t i = 0; i < leaves; i += divide_up(leaves, blocks.size())) {
+    const size_t step = std::max<size_t>(divide_up(leaves, blocks.size()), 1);
+    for (size_t i = random.below(step); i < leaves; i += step) {
       if (parent.key(i).tag() != RowKey::kEmptyLeaf) blocks[count++] = parent.key(i).target;
     }
   });

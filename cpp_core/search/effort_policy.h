@@ -15,6 +15,7 @@
 #include "search/collector.h"
 #include "search/miss_model.h"
 #include "search/row_source.h"
+#include "types/core_costs.h"
 
 namespace pgdisk {
 
@@ -31,6 +32,8 @@ class EffortPolicy {
   void note_row(float score, bool was_used);
 
   bool is_automatic() const { return query_.pool == 0; }
+  // See core_effort.
+  double target_effort() const { return core_effort(query_.target_recall); }
   // Returns the size for the Collector's pool.
   size_t begin_batch(Batch batch);
   // How far the search must look, as things stand. The Collector's pool must be full.

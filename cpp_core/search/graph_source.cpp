@@ -1,5 +1,6 @@
 #include "search/graph_source.h"
 
+#include <algorithm>
 #include <array>
 
 #include "search/miss_model.h"
@@ -10,6 +11,12 @@ namespace {
 
 // Fewer reads than this are too few to be worth asking how much of the row table is in memory.
 constexpr double kLeastMissesBeforePass = 512;
+// By then a search has seen what share of its records is in memory.
+constexpr uint64_t kStepsBeforeForecast = 32;
+// Fewer trials tell too little of how long searches take.
+constexpr float kLeastTrialsForForecast = 4;
+// On data that is hard for the graph, a pass reads a record for about every so many hops saved.
+constexpr double kHopsPerCloserLook = 5;
 
 }  // namespace
 
@@ -120,7 +127,7 @@ bool GraphSource::search_to_bound() {
          (worthwhile && queue_waiting_rows())) {
     worthwhile = worthwhile && !effort_.has_spent_a_pass(search_.steps()) &&
                  !search_.frontier().is_out_of_memory() && !collector_.is_full() &&
-                 !has_waited_for_a_pass();
+                 !has_waited_for_a_pass() && !expects_pass_to_be_quicker();
   }
   return worthwhile;
 }
@@ -140,19 +147,44 @@ bool GraphSource::queue_waiting_rows() {
 // codes may well be in memory.
 bool GraphSource::has_waited_for_a_pass() {
   const auto misses = static_cast<double>(search_.misses() - misses_at_start_);
-  if (misses < kLeastMissesBeforePass || index_.row_table() == nullptr ||
-      !scope_.is_whole_index() || !effort_.is_automatic()) {
-    return false;
-  }
+  if (misses < kLeastMissesBeforePass || !may_choose_pass()) return false;
   const Metapage& meta = index_.meta();
   const double spent = misses * CORE_PAGE_READ_TIME +
                        static_cast<double>(search_.steps()) * core_hop_time(meta.shape.source_dims);
-  if (spent < pass_time(meta) || !effort_.can_afford_pass()) return false;
-  if (cold_pass_time_ == 0) {
-    const double missing = index_.row_table()->sample_missing_leaves() * meta.row_leaves;
-    cold_pass_time_ = pass_time(meta) + missing * CORE_PAGE_READ_TIME;
+  return spent >= pass_time(meta) && spent >= cold_pass_time();
+}
+
+// Where searches are long as a rule, it is a waste for each to find that out. And passes that are
+// frequent keep the row codes in memory, while rare ones must read them again.
+bool GraphSource::expects_pass_to_be_quicker() {
+  const Metapage& meta = index_.meta();
+  if (search_.steps() != kStepsBeforeForecast ||
+      meta.calibration.trials < kLeastTrialsForForecast || !may_choose_pass()) {
+    return false;
   }
-  return spent >= cold_pass_time_;
+  const int dims = meta.shape.source_dims;
+  const double hops = effort_.target_effort() * meta.calibration.steps / meta.calibration.trials;
+  const double wait = CORE_PAGE_READ_TIME *
+                      static_cast<double>(search_.misses() - misses_at_start_) /
+                      kStepsBeforeForecast;
+  const double looks = std::max(core_closer_looks(Calibration::kRows), hops / kHopsPerCloserLook);
+  const double saved = (hops - kStepsBeforeForecast) * (core_hop_time(dims) + wait) -
+                       looks * (core_look_time(dims) + wait);
+  return saved >= pass_time(meta) && saved >= cold_pass_time();
+}
+
+bool GraphSource::may_choose_pass() const {
+  return index_.meta().has_row_table() && scope_.is_whole_index() && effort_.is_automatic() &&
+         effort_.can_afford_pass();
+}
+
+double GraphSource::cold_pass_time() {
+  if (cold_pass_time_ == 0) {
+    const Metapage& meta = index_.meta();
+    const double missing = index_.row_table()->sample_missing_leaves();
+    cold_pass_time_ = pass_time(meta) + missing * meta.row_leaves * CORE_PAGE_READ_TIME;
+  }
+  return cold_pass_time_;
 }
 
 }  // namespace pgdisk

@@ -43,6 +43,9 @@ class GraphSource final : public RowSource {
   bool search_to_bound();
   bool queue_waiting_rows();
   bool has_waited_for_a_pass();
+  bool expects_pass_to_be_quicker();
+  bool may_choose_pass() const;
+  double cold_pass_time();
 
   Index& index_;
   const Scope& scope_;

@@ -123,6 +123,22 @@ TEST_CASE("a sample gives edges between the rows that its queries find together"
   CHECK(mean_reads(host, queries, short_search) < reads * 1.1);
 }
 
+TEST_CASE("searches leave the graph early if trials have shown it to be slower than a pass") {
+  Generator generator(10);
+  MemoryHost host = built(options_for(CORE_METRIC_L2, 96), gaussians(generator, kRows, 96));
+  const Vector query = gaussian(generator, 96);
+  host.search(query, 10);
+  REQUIRE(host.last_scan.hops > 100);
+
+  host.learn(gaussians(generator, 150, 96));
+  host.search(query, 10);
+  CHECK(host.last_scan.hops < 50);
+  CHECK(host.last_scan.sequential_passes == 1);
+
+  host.search(query, 10, {.pool = 10});
+  CHECK(host.last_scan.sequential_passes == 0);
+}
+
 TEST_CASE("what an index has learned outlasts its rows", "[slow]") {
   Generator generator(4);
   std::vector<Vector> rows = gaussians(generator, kRows, 16);
