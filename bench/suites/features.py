@@ -4,9 +4,8 @@ Each is sent in every way, to a small and a large table. A peer gets the form of
 it best, and the least setting that reaches the recall.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -22,13 +21,15 @@ from bench.table import INDEX, Search, Table
 from bench.trial import Trial
 from bench.truth import Truth
 from bench.ways import QUERIES, Statement, speeds
+from bench.writing import timed_write
 from cluster import Settings
 
 SMALL_ROWS = 3000
 FILTERS = ("Random 10%", "Random 1%", "Correlated 10%", "Random 1%, GIN")
 TENANTS = 50
 TARGETS = (0.9, 0.99)
-SINGLE_ROWS = 200
+SINGLE_ROWS = 1000
+ADD_ROW = "SELECT add_row(:id)"
 
 NEAREST = "SELECT id FROM items{where} ORDER BY {{d}} LIMIT 10"
 OTHER_SHAPES = {
@@ -106,44 +107,33 @@ def time_key(timer: Timer) -> None:
     table.run("DROP INDEX by_tenant")
 
 
-def until_linked(table: Table) -> float:
-    """The seconds that it takes to finish whatever the writes so far have left for later."""
-    backlog = f"SELECT unlinked_rows FROM diskann_health('{INDEX}')"
-    return table.run("VACUUM items") if not table.engine.is_peer and table.value(backlog) else 0
-
-
 def time_writes(timer: Timer) -> None:
-    table, rows = timer.table, len(timer.table.dataset.rows)
-    tenth = min(rows // 10, NEW_ROWS // 4)
+    """Until the rows are linked, whoever does that."""
+    table = timer.table
+    tenth = min(len(table.dataset.rows) // 10, NEW_ROWS // 4)
     ids = stage_arrivals(table, 3 * SINGLE_ROWS + 2 * tenth)
-    single, bulk = ids[: 3 * SINGLE_ROWS], ids[3 * SINGLE_ROWS :]
     table.run(f"""CREATE FUNCTION add_row(int) RETURNS void LANGUAGE plpgsql
                   AS $$ BEGIN {INSERT.replace(":id", "$1")}; END $$""")
-    ways = (
-        ("plain", INSERT, "simple"),
-        ("prepared", INSERT, "prepared"),
-        ("PL/pgSQL", "SELECT add_row(:id)", "prepared"),
-    )
-    for i, (way, statement, protocol) in enumerate(ways):
-        own = single[i * SINGLE_ROWS :][:SINGLE_ROWS]
-        rate = rows_per_second(table, statement, own, protocol=protocol)
-        timer.trial.record(timer.measure(f"INSERT of one row, {way}: rows a second"), rate)
-    until_linked(table)
 
-    def time_bulk(name: str, count: int, write: Callable[[], float]) -> None:
-        seconds = write() + until_linked(table)
-        timer.trial.record(timer.measure(f"{name}, until linked: rows a second"), count / seconds)
+    def one_by_one(turn: int, statement: str, protocol: str) -> float:
+        own = ids[turn * SINGLE_ROWS :][:SINGLE_ROWS]
+        return len(own) / rows_per_second(table, statement, own, protocol=protocol)
 
-    def arrivals(part: int) -> str:
-        return f"arrivals.id - {bulk.start + part * tenth} BETWEEN 0 AND {tenth - 1}"
-
-    insert = f"INSERT INTO items SELECT * FROM arrivals WHERE {arrivals(0)}"
+    inserted, updated = ids.stop - 2 * tenth, ids.stop - tenth
+    insert = f"INSERT INTO items SELECT * FROM arrivals WHERE id >= {inserted} AND id < {updated}"
     update = f"""UPDATE items SET embedding = arrivals.embedding FROM arrivals
-        WHERE {arrivals(1)} AND items.id = (arrivals.id - {bulk.start + tenth}) * 10"""
+        WHERE arrivals.id >= {updated} AND items.id = 10 * (arrivals.id - {updated})"""
     vectors = new_rows(table.dataset)[-tenth:]
-    time_bulk("INSERT of a tenth", tenth, lambda: table.run(insert))
-    time_bulk("UPDATE of a tenth", tenth, lambda: table.run(update))
-    time_bulk("COPY of a tenth", tenth, lambda: table.copy_in("items", vectors, ids.stop))
+    for name, rows, write in (
+        ("One-row INSERT, plain", SINGLE_ROWS, partial(one_by_one, 0, INSERT, "simple")),
+        ("One-row INSERT, prepared", SINGLE_ROWS, partial(one_by_one, 1, INSERT, "prepared")),
+        ("One-row INSERT, PL/pgSQL", SINGLE_ROWS, partial(one_by_one, 2, ADD_ROW, "prepared")),
+        ("INSERT of a tenth", tenth, partial(table.run, insert)),
+        ("UPDATE of a tenth", tenth, partial(table.run, update)),
+        ("COPY of a tenth", tenth, partial(table.copy_in, "items", vectors, ids.stop)),
+    ):
+        rate = rows / timed_write(table, write).linked
+        timer.trial.record(timer.measure(f"{name}: rows a second"), rate)
 
 
 def time_table(trial: Trial, dataset: Dataset) -> None:

@@ -10,7 +10,6 @@ from bench.recall import Probe, RecallNotReached
 from bench.results import against_peers, cost
 from bench.suites import features
 from bench.suites.build import size_measure
-from bench.suites.insert import new_rows
 from bench.suites.vacuum import VACUUM
 from bench.synthetic import as_halfvec, sampled, with_dimensions, with_row_count
 from bench.table import INDEX, Search, Table
@@ -127,12 +126,6 @@ def time_writes(trial: Trial, table: Table) -> None:
         against_peers("VACUUM with nothing to do, ms", higher_is_better=False), 1000 * idle
     )
 
-    seconds = table.copy_in(
-        "items", new_rows(table.dataset)[:WRITTEN_ROWS], len(table.dataset.rows)
-    )
-    trial.record(
-        against_peers(f"COPY of {WRITTEN_ROWS} rows: rows a second"), WRITTEN_ROWS / seconds
-    )
     update = f"UPDATE items SET shuffled = 0 WHERE id = :id * 17 % {len(table.dataset.rows)}"
     rate = rows_per_second(table, update, range(WRITTEN_ROWS))
     trial.record(against_peers("UPDATE of another column: rows a second"), rate)

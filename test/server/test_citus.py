@@ -7,6 +7,7 @@ import pytest
 
 from cluster import PORT, default_bindir
 from exact import assert_good_answers_among, fetch, nearest
+from manual import ROOT, examples
 from tables import copy_rows, create_index, create_table
 from vectors import clusters, queries_near, shuffled
 
@@ -77,3 +78,18 @@ def test_every_shard_searches_its_own_index(coordinator):
         db.execute("SET LOCAL diskann.l_value_is = 77")
         setting = "SELECT DISTINCT current_setting('diskann.l_value_is' || left(id::text, 0))"
         assert db.execute(f"{setting} FROM items").fetchall() == [("77",)]
+
+
+def test_the_manuals_example_runs(coordinator):
+    script = Path(coordinator.info.host) / "example.sql"
+    script.write_text(examples(ROOT / "docs/scaling-out.md", "postgresql"))
+    command = [
+        default_bindir() / "psql",
+        "--no-psqlrc",
+        "--set=ON_ERROR_STOP=1",
+        "-At",
+        "-f",
+        script,
+    ]
+    output = subprocess.check_output([*command, coordinator.info.dsn], text=True)
+    assert output.count("|t|(items_embedding_idx_") == SHARDS

@@ -6,7 +6,6 @@ The embeddings come from all-MiniLM-L6-v2, which the first run downloads from Hu
 import asyncio
 import functools
 import itertools
-from dataclasses import dataclass
 
 import django
 import huggingface_hub
@@ -21,11 +20,11 @@ import tokenizers
 from django.contrib.postgres.indexes import PostgresIndex
 from langchain_core.embeddings import Embeddings
 from langchain_postgres import PGEngine, PGVectorStore
-from langchain_postgres.v2.indexes import BaseIndex
 from llama_index.core.schema import TextNode
 from llama_index.core.vector_stores import VectorStoreQuery
 from llama_index.vector_stores.postgres import PGVectorStore as LlamaIndexStore
 
+from manual import ROOT, examples
 from neighbors import recall_among
 from servers import assert_index_was_scanned
 from tables import create_index
@@ -162,18 +161,11 @@ def test_langchain(db):
         def embed_documents(self, texts):
             return [embed(text) for text in texts]
 
-    @dataclass
-    class DiskannIndex(BaseIndex):
-        index_type: str = "diskann"
-
-        def index_options(self):
-            return "(max_neighbors = 32)"
-
     engine = PGEngine.from_connection_string(url(db, "psycopg"))
     engine.init_vectorstore_table("notes", DIMENSIONS)
     store = PGVectorStore.create_sync(engine, MiniLM(), "notes")
     store.add_texts(SENTENCES)
-    store.apply_vector_index(DiskannIndex(name="ann"))
+    exec(examples(ROOT / "docs/migrating.md", "python"), {"store": store})
     found = [document.page_content for document in store.similarity_search(QUESTION, k=10)]
     asyncio.run(engine.close())
     assert_semantic_search(db, found)
