@@ -38,7 +38,8 @@ CREATE FUNCTION diskann_stats(
     OUT update_combining boolean,
     OUT keys bigint,
     OUT learned_edges bigint,
-    OUT sample_queries bigint)
+    OUT sample_queries bigint,
+    OUT unlinked_rows bigint)
     AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 COMMENT ON FUNCTION diskann_stats(regclass) IS 'contents and parameters of a diskann index';
 

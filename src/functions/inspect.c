@@ -58,6 +58,7 @@ stats_row(FunctionCallInfo fcinfo, const CoreStats *stats, BlockNumber blocks)
 		Int64GetDatum(stats->keys),
 		Int64GetDatum(stats->learned_edges),
 		Int64GetDatum(stats->sample_queries),
+		Int64GetDatum(stats->unlinked_rows),
 	};
 	bool nulls[lengthof(values)] = {0};
 
