@@ -26,7 +26,8 @@ MOST_QUERIES = 10_000
 LEAST_QUERIES = 300
 TIMED_QUERIES = 100
 TIMINGS = 3
-MOST_POOL = 2560
+MOST_POOL = 640
+MOST_QUERIES_FOR_POOL = 2000
 FILTERS = {"Random 10%": ("shuffled", 0.1), "Correlated 50%": ("ranked", 0.5)}
 FILTERED_TARGETS = (0.97, 0.99)
 PAGES = 5
@@ -120,8 +121,7 @@ def record_count(trial: Trial, table: Table, history: str, k: int) -> None:
     hops: dict[int, float] = {}
     pool, missed = max(k, 10), 1.0
     while pool <= MOST_POOL and missed > 1 - max(TARGETS):
-        # Twice the pool misses about a third as many, and half of the usual misses will do here.
-        count = queries_for(k, 2 * max(min(missed / 3, 0.03), 1 - max(TARGETS)))
+        count = min(queries_for(k, min(missed, 0.1)), MOST_QUERIES_FOR_POOL)
         missed, hops[pool] = searches.measure({"diskann.l_value_is": pool}, count)
         recalls[pool] = 1 - missed
         pool *= 2

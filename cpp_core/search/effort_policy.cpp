@@ -69,7 +69,10 @@ float EffortPolicy::allowed_share(const BeamSearch& search) const {
   // Trials are for few rows, which take fewer steps.
   const double usual_steps = static_cast<double>(search.steps()) *
                              std::sqrt(Calibration::kRows / static_cast<double>(depth()));
-  return static_cast<float>(core_allowed_misses(query_.target_recall)) /
+  // The last few rows are harder to find than the model says, and too rare for trials to show it.
+  const double allowed = core_allowed_misses(query_.target_recall);
+  const double reserve = std::sqrt(std::max(core_effort(query_.target_recall), 1.0));
+  return static_cast<float>(allowed / reserve) /
          calibration_.factor(static_cast<uint64_t>(usual_steps));
 }
 

@@ -62,7 +62,8 @@ def test_one_is_exact_also_for_a_cached_plan(db, where):
 
     db.execute(f"""
         SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off;
-        PREPARE search(vector) AS SELECT id, v <-> $1 FROM items WHERE {where} ORDER BY 2 LIMIT 10""")
+        PREPARE search(vector) AS
+        SELECT id, v <-> $1 FROM items WHERE {where} ORDER BY 2 LIMIT 10""")
     calls = [f"EXECUTE search({literal(query)})" for query in queries]
     assert [fetch(db, call, at(0.5)) for call in calls] != exact
     db.execute("SET diskann.target_recall = 1")
