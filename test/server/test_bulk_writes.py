@@ -18,6 +18,7 @@ from tables import (
     verify,
 )
 from vectors import clusters, literal, shuffled
+from workload import Workload, workload_table
 
 POINTS = shuffled(clusters(9000, 16))
 BUILT = 4000
@@ -297,3 +298,29 @@ def test_merges_and_the_backlog_survive_a_crash_and_reach_a_standby(new_server):
     with server.connect() as db:
         assert health(db)["unlinked_rows"] == 100
         assert_sound(db, POINTS)
+
+
+@pytest.mark.parametrize("crashes", [2, pytest.param(30, marks=pytest.mark.soak)])
+def test_loads_beside_writers_readers_vacuum_and_crashes(new_server, crashes):
+    server = new_server({"shared_buffers": "4MB", "wal_writer_delay": "1ms", "wal_buffers": "64kB"})
+    points = POINTS[:BUILT]
+    with server.connect() as db:
+        workload_table(db, points)
+        db.execute("CREATE INDEX by_tag ON items USING diskann ((abs(id) % 2), v vector_l2_ops)")
+
+    sessions = {"loaders": 2, "writers": 2, "readers": 1, "vacuums": 1, "checkpoints": 1}
+    for crash in range(crashes):
+        with Workload(server, points, seed=crash, **sessions) as load:
+            load.wait_for(loaders=3, writers=20 + crash * 37 % 100, readers=4)
+            load.crash_server()
+        assert load.mean_recall() >= 0.9
+        server.start()
+        with server.connect() as db:
+            verify(db)
+            verify(db, "by_tag")
+            db.execute("DELETE FROM items WHERE id < 0")
+
+    with server.connect() as db:
+        db.execute("VACUUM (INDEX_CLEANUP on) items")
+        assert stats(db)["rows"] == stats(db, "by_tag")["rows"] == len(points)
+        assert_sound(db, points)

@@ -15,6 +15,9 @@ from vectors import as_text, queries_near
 
 ACTION_SHARES = {"replace": 0.7, "copies": 0.08, "null": 0.02, "update": 0.1, "abort": 0.1}
 
+# For the backlog, for a merge beside more old rows, and for one that outnumbers them.
+LOAD_SIZES = [300, 1500, 5000, 8000]
+
 # (LIMIT, WHERE): a short search, a long one, a resumed one, and one that needs every row.
 SEARCH_SHAPES = [(10, "true"), (100, "true"), (10, "id % 20 = 0"), (1_000_000, "true")]
 
@@ -32,7 +35,7 @@ class Workload:
     """
 
     def __init__(self, server, points, *, database="postgres", seed=0, **sessions):
-        """`sessions` says how many of each to run: writers, readers, vacuums, checkpoints."""
+        """`sessions` says how many of each to run: writers, loaders, readers, vacuums, checkpoints."""
         self.server = server
         self.database = database
         self.points = points
@@ -82,6 +85,7 @@ class Workload:
         rng = np.random.default_rng([self.seed, number])
         session = {
             "writers": self._write,
+            "loaders": self._load,
             "readers": self._read,
             "vacuums": self._vacuum,
             "checkpoints": self._checkpoint,
@@ -127,6 +131,19 @@ class Workload:
                     else:
                         copy_rows(db, points, first_id=first_id)
                     db.execute("DELETE FROM items WHERE id = ANY (%s::int[])", [old_ids])
+            yield
+
+    def _load(self, db, number, rng):
+        """Large statements, of rows with negative ids that its next step deletes."""
+        first_id = -(number + 1) * max(LOAD_SIZES)
+        while True:
+            points = queries_near(self.points, rng.choice(LOAD_SIZES), seed=rng)
+            with db.transaction(force_rollback=rng.random() < 0.2):
+                db.execute(
+                    "DELETE FROM items WHERE id >= %s AND id < %s",
+                    [first_id, first_id + max(LOAD_SIZES)],
+                )
+                copy_rows(db, points, first_id=first_id)
             yield
 
     def _read(self, db, number, rng):
