@@ -11,6 +11,8 @@ namespace {
 // A merge takes about as long for so many old nodes as a direct insert does for one row. Both grow
 // alike with the dimensions.
 constexpr uint64_t kOldNodesPerDirectInsert = 24;
+// The backlog lets the client go sooner, which is worth up to twice the work in all.
+constexpr uint64_t kOldNodesPerBacklogRow = kOldNodesPerDirectInsert / 2;
 // Fewer rows do not repay setting a merge up, nor the direct insert that each graph begins with.
 constexpr uint64_t kLeastRowsOfMerge = 64;
 constexpr uint64_t kLeastRowsOfGraph = 8;
@@ -68,8 +70,7 @@ uint64_t BatchInserter::count_nodes(CoreKey key) {
   return root.has(Part::kRing) ? kLeastNodesForHubs / 2 : 0;
 }
 
-// A merge is the least work in all once the new rows are a fair share of their graph. But while the
-// backlog has room, the client would wait less for that, unless the old nodes are the fewer.
+// A merge is the least work once the new rows are a fair share of their graph.
 MergedGraphs BatchInserter::choose_graphs_to_merge() {
   const bool fits_backlog = host_.wake_worker != nullptr && held_.size() <= Backlog(index_).room();
   MergedGraphs graphs;
@@ -79,7 +80,7 @@ MergedGraphs BatchInserter::choose_graphs_to_merge() {
     index_.pages().yield();
     const uint64_t nodes = count_nodes(key);
     const bool may_wait = fits_backlog && nodes >= kLeastNodesForBacklog;
-    if (nodes > rows * (may_wait ? 1 : kOldNodesPerDirectInsert)) continue;
+    if (nodes > rows * (may_wait ? kOldNodesPerBacklogRow : kOldNodesPerDirectInsert)) continue;
     graphs.emplace(key, MergedGraph{.old_nodes = nodes, .new_rows = rows});
     total += rows;
   }

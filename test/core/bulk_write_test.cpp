@@ -39,6 +39,16 @@ std::vector<NewRow> any_rows(const MemoryHost& host, Generator& generator, size_
   return rows;
 }
 
+// In statements too small for a merge. Returns the first row.
+CoreRow trickle(MemoryHost& host, Generator& generator, size_t count) {
+  constexpr size_t kRowsEach = 50;
+  const CoreRow first = host.write(plain_rows(generator, kRowsEach));
+  for (size_t done = kRowsEach; done < count; done += kRowsEach) {
+    host.write(plain_rows(generator, kRowsEach));
+  }
+  return first;
+}
+
 Search in_key(const CoreKey& key) {
   return {.adjust = [&key](CoreQuery& query) {
     query.names_keys = true;
@@ -167,7 +177,7 @@ TEST_CASE("a row in the backlog is found at once, and after it is linked", "[bul
   host.write(plain_rows(generator, kLargeGraph));
 
   host.pages_written = 0;
-  const CoreRow first = host.write(plain_rows(generator, 500));
+  const CoreRow first = trickle(host, generator, 500);
   CHECK(host.pages_written < 500);
   CHECK(host.stats().unlinked_rows == 500);
   CHECK(count_unfound(host, first, 500) == 0);
@@ -207,17 +217,17 @@ TEST_CASE("the backlog stays short under a flood, or without a worker", "[bulk][
   for (int i = 0; i < 600; ++i) host.write(plain_rows(generator, 1), {.has_worker = false});
   CHECK(host.stats().unlinked_rows <= 256);
 
-  for (int i = 0; i < 100; ++i) host.write(plain_rows(generator, 50));
+  trickle(host, generator, 5000);
   const uint64_t full = host.stats().unlinked_rows;
   CHECK(full >= 2560);
   CHECK(full < 5000);
   host.link_backlog(full - 1);
-  for (int i = 0; i < 30; ++i) host.write(plain_rows(generator, 50));
+  trickle(host, generator, 1500);
   CHECK(host.stats().unlinked_rows <= full / 4);
 
   // Once it has been empty, it takes a burst again.
   host.link_backlog();
-  host.write(plain_rows(generator, 2000));
+  trickle(host, generator, 2000);
   CHECK(host.stats().unlinked_rows == 2000);
   CHECK(host.verify() == host.live_rows());
 }
@@ -324,7 +334,7 @@ TEST_CASE("a scan misses no row that is linked under it", "[bulk]") {
   Generator generator(10);
   MemoryHost host = built(options_of(CORE_METRIC_L2, GENERATE(false, true)), {});
   host.write(plain_rows(generator, kLargeGraph));
-  host.write(plain_rows(generator, 300));
+  trickle(host, generator, 300);
   const CoreKey key = 0;
   Search how = in_key(key);
   how.hint = GENERATE(5, 2000);

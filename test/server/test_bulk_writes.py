@@ -90,7 +90,8 @@ def test_a_worker_takes_a_burst_and_then_exits(built, connect):
     with built.transaction():
         # It gives way to this lock, and holds none that the next statement would wait for.
         built.execute("LOCK items IN SHARE MODE")
-        add(built, BUILT, BUILT + 1500)
+        for first in range(BUILT, BUILT + 1500, 100):
+            add(built, first, first + 100)
         watcher = connect()
         wait_until(lambda: scalar(watcher, WORKERS) > 0)
         built.execute("LOCK items NOWAIT")

@@ -16,7 +16,7 @@ from vectors import as_text, queries_near
 ACTION_SHARES = {"replace": 0.7, "copies": 0.08, "null": 0.02, "update": 0.1, "abort": 0.1}
 
 # For the backlog, for a merge beside more old rows, and for one that outnumbers them.
-LOAD_SIZES = [300, 1500, 5000, 8000]
+LOAD_SIZES = [100, 300, 1500, 6000]
 
 # (LIMIT, WHERE): a short search, a long one, a resumed one, and one that needs every row.
 SEARCH_SHAPES = [(10, "true"), (100, "true"), (10, "id % 20 = 0"), (1_000_000, "true")]
