@@ -173,7 +173,7 @@ def questions(folder: Path) -> Rows:
 
 
 class LanguageModel:
-    """Its weights, and the steps that GPT-2 and RoBERTa share. A state has a line for each token."""
+    """Its weights, and the steps that GPT-2 and RoBERTa share. A state has a line a token."""
 
     def __init__(self, name: str) -> None:
         from safetensors.numpy import load_file

@@ -42,6 +42,9 @@ Blob::Blob(Pages& pages, uint32_t root) : pages_(pages) {
   blocks_.resize(header.pages_in_use);
   std::copy_n(lock.bytes() + kDataOffset, blocks_.size() * sizeof(uint32_t),
               reinterpret_cast<uint8_t*>(blocks_.data()));
+  if (!blocks_.empty() && std::ranges::max(blocks_) >= pages.block_count()) {
+    throw Damage(root, "a page past the end, among those that the index has learned");
+  }
 }
 
 bool Blob::read_page(size_t page, FunctionRef<void(const uint8_t*)> use) const {

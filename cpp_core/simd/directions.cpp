@@ -1,5 +1,5 @@
-// GCC's partial redundancy elimination keeps each sum of tile_distances in two registers, and so one
-// of them on the stack. The loop then takes twice as long.
+// GCC's partial redundancy elimination keeps each sum of tile_distances in two registers, and so
+// one of them on the stack. The loop then takes twice as long.
 #if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC optimize("no-tree-pre")
 #endif

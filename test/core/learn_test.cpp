@@ -4,6 +4,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <cmath>
 
+#include "layout/blob.h"
 #include "quantize/denoiser.h"
 #include "samples.h"
 
@@ -252,6 +253,22 @@ TEST_CASE("a new sample takes the place and the pages of the last") {
   CHECK(host.stats().sample_queries == 58);
   CHECK(host.pages.size() == pages);
   host.verify();
+}
+
+TEST_CASE("damage to the pages of a sample is reported") {
+  Generator generator(11);
+  MemoryHost host = built(options_for(CORE_METRIC_L2, 16), gaussians(generator, 10, 16));
+  host.learn(gaussians(generator, 10, 16));
+  Page& root = host.pages.at(Metapage::checked(host.pages[kMetaBlock].data()).sample_root);
+  // The root's counts, and its first block.
+  const size_t offset = GENERATE(offsetof(BlobHeader, pages_in_use), sizeof(BlobHeader));
+  store_unaligned(GENERATE(uint32_t{1}, UINT32_MAX), &root[kPageBodyOffset + offset]);
+  try {
+    host.verify();
+    FAIL("it passed");
+  } catch (const CoreFailure& failure) {
+    CHECK(failure.kind == CORE_ERROR_DAMAGED);
+  }
 }
 
 TEST_CASE("an index of format 1 learns nothing") {
