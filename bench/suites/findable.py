@@ -62,6 +62,7 @@ def run(trial: Trial) -> None:
 
     with original.scratch_copy() as table:
         table.run("TRUNCATE items")
+        table.settings = {**table.settings, "diskann.defer_linking": "off"}
         table.copy_in("items", rows, 0)
         table.run("ANALYZE items")
         record_worst_cases(trial, table, "Grown", np.arange(len(rows)))

@@ -9,6 +9,9 @@ from binary_copy import copy_vectors
 
 OPERATORS = {"l2": "<->", "cosine": "<=>", "ip": "<#>"}
 
+# How an index gets its rows: by CREATE INDEX, by a merge, or by direct inserts.
+WAYS = ["built", "loaded", "grown"]
+
 # Given to every index that create_index makes. conftest.py sets them for each test.
 default_options = {}
 
@@ -46,17 +49,29 @@ def create_index(
     )
 
 
-def indexed_table(
-    db, points, *, metric="l2", kind="vector", grown=False, persistence="", **options
-):
-    """Makes items and ann. A grown index is created first and gets its rows by insertion."""
-    create_table(db, points.shape[1], kind=kind, persistence=persistence)
-    if not grown:
-        copy_rows(db, points, kind=kind)
-    create_index(db, f"v {kind}_{metric}_ops", **options)
-    if grown:
-        copy_rows(db, points, kind=kind)
+def fill_and_index(db, way, fill, index):
+    """Calls both, in the order and with the settings that one of the WAYS needs."""
+    if way == "built":
+        fill()
+    index()
+    if way != "built":
+        db.execute(f"SET diskann.defer_linking = {way == 'loaded'}")
+        fill()
+        db.execute("RESET diskann.defer_linking")
     db.execute("ANALYZE items")
+
+
+def indexed_table(
+    db, points, *, metric="l2", kind="vector", way="built", persistence="", **options
+):
+    """Makes items and ann."""
+    create_table(db, points.shape[1], kind=kind, persistence=persistence)
+    fill_and_index(
+        db,
+        way,
+        lambda: copy_rows(db, points, kind=kind),
+        lambda: create_index(db, f"v {kind}_{metric}_ops", **options),
+    )
 
 
 def scalar(db, sql, parameters=None):

@@ -66,7 +66,7 @@ def test_load_of_an_empty_index_logs_little_more_than_a_build(db):
 
     built_wal = wal_of()
     db.execute("DROP TABLE items")
-    assert wal_of(grown=True) < 1.3 * float(built_wal)
+    assert wal_of(way="loaded") < 1.3 * float(built_wal)
     assert health(db)["unlinked_rows"] == 0
     assert_sound(db, POINTS)
 
@@ -136,7 +136,8 @@ def test_rolled_back_rows_are_never_stored(built):
         DO $$ BEGIN
             INSERT INTO items SELECT * FROM source WHERE id BETWEEN {BUILT} AND {BUILT + 99};
             BEGIN
-                INSERT INTO items SELECT id, 1 / (8000 - id), v FROM source WHERE id >= {BUILT + 100};
+                INSERT INTO items SELECT id, 1 / (8000 - id), v
+                FROM source WHERE id >= {BUILT + 100};
             EXCEPTION WHEN division_by_zero THEN END;
         END $$""")
     assert stats(built)["rows"] == BUILT + 100
@@ -146,7 +147,7 @@ def test_rolled_back_rows_are_never_stored(built):
 def test_a_statement_fails_if_a_trigger_hides_the_error_of_its_merge(db):
     indexed_table(db, POINTS[:0])
     stage(db)
-    db.execute(f"""
+    db.execute("""
         CREATE FUNCTION look() RETURNS trigger LANGUAGE plpgsql SET enable_seqscan = off AS $$
         BEGIN
             PERFORM set_config('temp_file_limit', '0', true);
@@ -195,7 +196,7 @@ def test_partitions_share_a_statement(db):
 
 def test_a_load_keeps_within_temp_file_limit(db):
     db.execute("SET temp_file_limit = 0; SET work_mem = '64kB'")
-    indexed_table(db, POINTS[:3000], grown=True)
+    indexed_table(db, POINTS[:3000], way="loaded")
     db.execute("RESET ALL")
     assert_sound(db, POINTS[:3000])
 
@@ -284,7 +285,7 @@ def test_merges_and_the_backlog_survive_a_crash_and_reach_a_standby(new_server):
     server = new_server()
     with server.standby() as standby:
         with server.connect() as db:
-            indexed_table(db, POINTS[:BUILT], grown=True)
+            indexed_table(db, POINTS[:BUILT], way="loaded")
             stage(db)
             add(db, BUILT, len(POINTS) - 100)
             add(db, len(POINTS) - 100, len(POINTS))

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from exact import assert_good_answers, nearest, recall
-from tables import OPERATORS, indexed_table
+from tables import OPERATORS, WAYS, indexed_table
 from vectors import clusters, gaussian, queries_near
 
-built_and_grown = pytest.mark.parametrize("grown", [False, True], ids=["built", "grown"])
+each_way = pytest.mark.parametrize("way", WAYS)
 
 
 @pytest.mark.parametrize("kind", ["vector", "halfvec"])
@@ -27,48 +27,48 @@ def test_any_number_of_dimensions(db, dimensions, rows):
     assert_good_answers(db, queries_near(points, 8))
 
 
-@built_and_grown
-def test_data_without_structure_for_any_k(db, grown):
-    indexed_table(db, gaussian(8000, 64), grown=grown)
+@each_way
+def test_data_without_structure_for_any_k(db, way):
+    indexed_table(db, gaussian(8000, 64), way=way)
     for k, count in [(1, 100), (10, 30), (100, 5), (1000, 2)]:
         assert_good_answers(db, gaussian(count, 64, seed=k), k)
 
 
-@built_and_grown
+@each_way
 @pytest.mark.parametrize("metric", ["l2", "cosine"])
-def test_data_far_from_the_origin(db, grown, metric):
+def test_data_far_from_the_origin(db, way, metric):
     points = clusters(4000) + np.float32(1000 if metric == "l2" else 10)
-    indexed_table(db, points, grown=grown, metric=metric)
+    indexed_table(db, points, way=way, metric=metric)
     assert_good_answers(db, queries_near(points), metric=metric)
 
 
-@built_and_grown
+@each_way
 @pytest.mark.parametrize("metric", OPERATORS)
-def test_extreme_magnitudes_leave_other_rows_alone(db, grown, metric):
+def test_extreme_magnitudes_leave_other_rows_alone(db, way, metric):
     ordinary = clusters(2500)
     scales = np.array([1e30, 1e19, 1e10, 1e-12, 1e-23, 1e-38], np.float32)[:, None]
     points = np.concatenate([ordinary[:6] * scales, ordinary])
-    indexed_table(db, points, grown=grown, metric=metric)
+    indexed_table(db, points, way=way, metric=metric)
     assert_good_answers(db, queries_near(ordinary), metric=metric)
     assert_good_answers(db, points[:6], metric=metric, minimum=0.9)
     assert recall(db, [nearest(ordinary[9], 3000, metric=metric)]) == 1
 
 
-@built_and_grown
-def test_inner_product_with_uneven_norms(db, grown):
+@each_way
+def test_inner_product_with_uneven_norms(db, way):
     norms = np.random.default_rng(5).lognormal(sigma=1.2, size=(5000, 1)).astype(np.float32)
     points = clusters(5000) * norms
-    indexed_table(db, points, grown=grown, metric="ip")
+    indexed_table(db, points, way=way, metric="ip")
     for scale in (1e-3, 1, -1):
         assert_good_answers(db, queries_near(points) * np.float32(scale), metric="ip")
     assert_good_answers(db, queries_near(points, 2), 4000, metric="ip")
 
 
-@built_and_grown
-def test_copies_of_one_vector_are_all_found_and_hide_nothing(db, grown):
+@each_way
+def test_copies_of_one_vector_are_all_found_and_hide_nothing(db, way):
     points = clusters(4000)
     points[::3] = points[1]
-    indexed_table(db, points, grown=grown)
+    indexed_table(db, points, way=way)
     assert_good_answers(db, points[1:2], 1335, minimum=1)
     assert_good_answers(db, queries_near(points))
 

@@ -7,10 +7,12 @@ import pytest
 
 from exact import FORBID_INDEX, buffers, fetch, is_search, nearest, plan_nodes, recall
 from tables import (
+    WAYS,
     copy_rows,
     create_index,
     create_reader,
     create_table,
+    fill_and_index,
     last_scan,
     scalar,
     stats,
@@ -29,22 +31,16 @@ TAG = """CASE WHEN id % 10 = 9 THEN 100 + id / 20
     ELSE 1 + length(substring((id / 10 * 9 + id % 10 + 1)::bit(16)::text FROM '0*$')) END"""
 
 
-def load(db, key=KEYED, *, rows=None, grown=False, column=None):
+def load(db, key=KEYED, *, rows=None, way="built", column=None):
     """Makes items and ann. `column` is the type of a further column, k, and its value."""
     create_table(db, POINTS.shape[1], table="source")
     copy_rows(db, POINTS[:rows], table="source")
     db.execute("CREATE TABLE items (LIKE source) WITH (autovacuum_enabled = off)")
     if column:
         db.execute(f"ALTER TABLE items ADD k {column[0]}")
-    if grown:
-        create_index(db, key)
-    db.execute(
-        f"""INSERT INTO items SELECT * {f", {column[1]}" if column else ""}
+    insert = f"""INSERT INTO items SELECT * {f", {column[1]}" if column else ""}
         FROM (SELECT id, {TAG} AS tag, v FROM source) tagged"""
-    )
-    if not grown:
-        create_index(db, key)
-    db.execute("ANALYZE items")
+    fill_and_index(db, way, lambda: db.execute(insert), lambda: create_index(db, key))
 
 
 def selects_graphs(db, sql):
@@ -59,9 +55,9 @@ def assert_right(db, where, *, by_key=True, **search):
 
 
 @pytest.mark.both_ways
-@pytest.mark.parametrize("grown", [False, True], ids=["built", "grown"])
-def test_every_size_of_key(db, grown):
-    load(db, grown=grown)
+@pytest.mark.parametrize("way", WAYS)
+def test_every_size_of_key(db, way):
+    load(db, way=way)
     verify(db)
     assert stats(db)["keys"] == scalar(db, "SELECT count(DISTINCT tag) FROM items")
     for tag in (1, 3, 5, 8, 10, 13, 105):

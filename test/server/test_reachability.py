@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from exact import FORCE_INDEX, assert_good_answers, assert_sound, fetch, nearest
-from tables import copy_rows, indexed_table, stats, verify
+from tables import WAYS, copy_rows, indexed_table, stats, verify
 from vectors import clusters, gaussian, shuffled
 
-built_and_grown = pytest.mark.parametrize("grown", [False, True], ids=["built", "grown"])
+each_way = pytest.mark.parametrize("way", WAYS)
 
 
 def assert_rows_find_themselves(db, points):
@@ -31,21 +31,21 @@ def island_by_island():
     return 100 * np.repeat(gaussian(40), 100, axis=0) + gaussian(4000, seed=1)
 
 
-@built_and_grown
+@each_way
 @pytest.mark.parametrize("make_points", [along_a_line, ever_longer, island_by_island])
-def test_sorted_loads(db, make_points, grown):
+def test_sorted_loads(db, make_points, way):
     points = make_points()
-    indexed_table(db, points, grown=grown)
+    indexed_table(db, points, way=way)
     assert_rows_find_themselves(db, points)
     assert_good_answers(db, shuffled(points, seed=1)[:30])
 
 
 @pytest.mark.both_ways
-@built_and_grown
-def test_thousands_of_equal_vectors(db, grown):
+@each_way
+def test_thousands_of_equal_vectors(db, way):
     points = shuffled(clusters(6000))
     points[1000:5000] = points[0]
-    indexed_table(db, points, grown=grown)
+    indexed_table(db, points, way=way)
     assert_rows_find_themselves(db, points[5000:])
     assert_good_answers(db, points[:1], k=4001, minimum=1)
 
@@ -56,12 +56,12 @@ def test_thousands_of_equal_vectors(db, grown):
     assert sorted(found) == [(row_id, 0) for row_id in range(4991, 5000)]
 
 
-@built_and_grown
-def test_outliers(db, grown):
+@each_way
+def test_outliers(db, way):
     points = shuffled(clusters(4000))
     outliers = gaussian(40) * np.geomspace(10, 1e6, 40, dtype=np.float32)[:, None]
     points[::100] = outliers
-    indexed_table(db, points, grown=grown)
+    indexed_table(db, points, way=way)
     assert_rows_find_themselves(db, outliers)
     assert_rows_find_themselves(db, points)
 
