@@ -52,9 +52,9 @@ def run(trial: Trial) -> None:
         middle = first_large + tenth
         writes = {
             "COPY": lambda: table.copy_in("items", large[2 * tenth :], middle + tenth),
-            "INSERT ... SELECT": lambda: table.run(
-                f"INSERT INTO items SELECT * FROM arrivals WHERE id >= {first_large} AND id < {middle}"
-            ),
+            "INSERT ... SELECT": lambda: table.run(f"""
+                INSERT INTO items SELECT * FROM arrivals
+                WHERE id >= {first_large} AND id < {middle}"""),
             "UPDATE": lambda: table.run(f"""
                 UPDATE items SET embedding = arrivals.embedding FROM arrivals
                 WHERE arrivals.id >= {middle} AND items.id = 10 * (arrivals.id - {middle})"""),

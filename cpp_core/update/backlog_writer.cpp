@@ -71,9 +71,9 @@ size_t BacklogWriter::store_some(size_t first) {
   }
   const WriterLock lock(index_.pages(), CORE_WRITERS_SHARED);
   return index_.store().batch_writes()->create_many(images, [&](PageLocks& locks, size_t count) {
-    std::vector<Backlog::Entry> entries;
+    std::vector<Backlog::Entry> entries(count);
     for (size_t i = 0; i < count; ++i) {
-      entries.push_back({images[i].id(), images[i].key(), code(first + i)});
+      entries[i] = {images[i].id(), images[i].key(), code(first + i)};
     }
     return backlog_.append(locks, entries);
   });
