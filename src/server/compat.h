@@ -108,7 +108,7 @@ compat_finish_row_type(TupleDesc row_type)
 #if PG_VERSION_NUM >= 190000
 #define COMPAT_SEGMENT_INIT_PARAMETERS void *segment, void *argument
 #else
-#define COMPAT_SEGMENT_INIT_PARAMETERS void *segment
+#define COMPAT_SEGMENT_INIT_PARAMETERS void *segment /* NOLINT(bugprone-macro-parentheses) */
 #endif
 
 #if HAVE_NAMED_SEGMENTS

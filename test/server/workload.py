@@ -35,7 +35,7 @@ class Workload:
     """
 
     def __init__(self, server, points, *, database="postgres", seed=0, **sessions):
-        """`sessions` says how many of each to run: writers, loaders, readers, vacuums, checkpoints."""
+        """`sessions` counts those of each role: writers, loaders, readers, vacuums, checkpoints."""
         self.server = server
         self.database = database
         self.points = points
