@@ -27,6 +27,9 @@ constexpr double kMemory = 0.5;
 
 // Budgets, in hops. A build takes as long as some ten hops for each row, and a merge longer.
 constexpr double kHopsPerBuiltRow = 0.25;
+// Hard data makes for few trials, and is where their length matters most. Its builds are slow too.
+constexpr size_t kLeastTrials = 12;
+constexpr double kBudgetsForLeastTrials = 8;
 constexpr double kHopsForSample = 500'000;
 constexpr double kHopsPerChangedRow = 0.5;
 constexpr double kLeastChangesPerTrial = 128;
@@ -212,7 +215,12 @@ void calibrate(Index& index) {
   Trials trials(index);
   const double budget =
       trials.is_by_sample() ? kHopsForSample : kHopsPerBuiltRow * index.meta().live_records;
-  add_trials(index, 0, trials.run(kAmpleTrials, budget));
+  Calibration result = trials.run(kAmpleTrials, budget);
+  if (const auto done = static_cast<size_t>(result.trials);
+      done < kLeastTrials && !trials.is_by_sample()) {
+    result = trials.run(kLeastTrials - done, kBudgetsForLeastTrials * budget);
+  }
+  add_trials(index, 0, result);
 }
 
 void recalibrate(Index& index, uint64_t changed_rows, uint64_t seed) {

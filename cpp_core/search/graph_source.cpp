@@ -14,7 +14,7 @@ constexpr double kLeastMissesBeforePass = 512;
 // By then a search has seen what share of its records is in memory.
 constexpr uint64_t kStepsBeforeForecast = 32;
 // Fewer trials tell too little of how long searches take.
-constexpr float kLeastTrialsForForecast = 4;
+constexpr float kLeastTrialsForForecast = 6;
 // On data that is hard for the graph, a pass reads a record for about every so many hops saved.
 constexpr double kHopsPerCloserLook = 5;
 
