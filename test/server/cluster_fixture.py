@@ -10,12 +10,12 @@ import tarfile
 import numpy as np
 
 from cluster import Cluster, give_to_server
-from format_fixture import DIMENSIONS, live_a_little
+from format_fixture import DIMENSIONS, live_a_little, rounded
 from servers import TEST_SETTINGS, start_server
 from tables import copy_rows, create_index, create_table
 from vectors import clusters, shuffled
 
-LATE_POINTS = np.round(shuffled(clusters(600, DIMENSIONS, seed=1, count=5)) * 16) / 16
+LATE_POINTS = rounded(shuffled(clusters(600, DIMENSIONS, seed=1, count=5)))
 FIRST_LATE_ID = 100_000
 FIRST_UNCOMMITTED_ID = 200_000
 
@@ -49,7 +49,6 @@ def main(archive):
         db, unfinished = server.connect(), server.connect(autocommit=False)
         db.execute("CREATE EXTENSION pg_diskann")
         live_a_little(db)
-        db.execute("CHECKPOINT")
         write_after_last_checkpoint(db)
         copy_rows(unfinished, LATE_POINTS[500:], first_id=FIRST_UNCOMMITTED_ID)
         # Its commit also flushes the other session's WAL.

@@ -6,9 +6,27 @@ import numpy as np
 import psycopg
 import pytest
 
-from format_fixture import FOLDER, INDEXES, assert_indexes_sound, install_files
-from tables import copy_rows, stats
+from exact import assert_good_answers
+from format_fixture import FOLDER, INDEXES, KEY, KEYED_INDEX, assert_indexes_sound, install_files
+from tables import copy_rows, health, stats, verify
 from vectors import queries_near
+
+
+def assert_keys_are_searched(db, points):
+    verify(db, KEYED_INDEX)
+    with db.transaction(force_rollback=True):
+        db.execute("DROP INDEX by_l2")
+        for key in (4, 10):
+            assert_good_answers(db, queries_near(points), k=5, where=f"{KEY} = {key}")
+
+
+def assert_has_every_part_of_format_2(db):
+    for index in ("by_l2", "by_ip", KEYED_INDEX):
+        assert health(db, index)["unlinked_rows"] > 0, index
+    for index in (*INDEXES, KEYED_INDEX):
+        saved = stats(db, index)
+        assert saved["learned_edges"] > 0 and saved["sample_queries"] == 200, index
+    assert stats(db, KEYED_INDEX)["keys"] > 10
 
 
 @pytest.mark.parametrize("version", [1, 2])
@@ -25,12 +43,17 @@ def test_saved_format(new_server, version):
         rows = db.execute("SELECT v::text FROM items WHERE v IS NOT NULL")
         points = np.array([json.loads(text) for (text,) in rows], np.float32)
         assert_indexes_sound(db, points)
+        if version >= 2:
+            assert_has_every_part_of_format_2(db)
+            assert_keys_are_searched(db, points)
 
         copy_rows(db, queries_near(points, 300, seed=2), first_id=10_000)
         db.execute("DELETE FROM items WHERE id % 7 = 0")
         db.execute("VACUUM items")
         assert_indexes_sound(db, points)
         assert all(stats(db, index)["format_version"] == version for index in INDEXES)
+        if version >= 2:
+            assert_keys_are_searched(db, points)
 
         learn = "SELECT diskann_learn('by_l2', ARRAY(SELECT v FROM items LIMIT 10))"
         if version == 1:
