@@ -47,7 +47,7 @@ class FirstPass {
       : build_(build),
         clusters_(clusters),
         shortlists_(build.spools),
-        shortlist_bytes_(build.working_memory() / 4),
+        shortlist_bytes_(build.working_memory() * 2 / 5),
         graphs_(clusters.graphs) {}
 
   void run(Spool& edges, BackEdges& back_edges) {
