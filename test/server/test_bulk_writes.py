@@ -66,7 +66,9 @@ def test_load_of_an_empty_index_logs_little_more_than_a_build(db):
 
     built_wal = wal_of()
     db.execute("DROP TABLE items")
-    assert wal_of(way="loaded") < 1.3 * float(built_wal)
+    # On 19, GenericXLogFinish also logs the zeros of each slot that a merge reserves.
+    most = 2 if db.info.server_version >= 190000 else 1.3
+    assert wal_of(way="loaded") < most * float(built_wal)
     assert health(db)["unlinked_rows"] == 0
     assert_sound(db, POINTS)
 
