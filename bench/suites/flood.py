@@ -60,6 +60,8 @@ def run(trial: Trial) -> None:
                 )
         trial.record(cost("The slowest one-row INSERT, ms", at_most=20), 1000 * slowest[0])
 
+        if trial.engine.is_peer:
+            return
         idle = median_search_seconds(table)
         ids = range(next(steps).start, first + 6 * ROWS_PER_STEP)
         with ThreadPoolExecutor() as pool:
