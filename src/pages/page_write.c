@@ -2,10 +2,11 @@
  * Writes generic WAL records, which the server replays with no help from us.
  *
  * GenericXLogFinish would copy each page twice and compare all of it, byte by byte, to find a
- * change of some thirty bytes. That is a sixth of an insert's time. The core says where it
- * writes, so the records are put together here, in the form that generic_redo reads: for each page,
- * a series of fragments, each a 16-bit offset, a 16-bit length and that many bytes. On a server
- * for which that form has not been checked, GenericXLogFinish does the work.
+ * change of some thirty bytes. Inserts would take a quarter longer, and merges a tenth to a fifth
+ * longer, with half as much WAL again. The core says where it writes, so the records are put
+ * together here, in the form that generic_redo reads: for each page, a series of fragments, each a
+ * 16-bit offset, a 16-bit length and that many bytes. On a server for which that form has not been
+ * checked, GenericXLogFinish does the work.
  */
 #include "postgres.h"
 
