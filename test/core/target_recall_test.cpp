@@ -125,13 +125,15 @@ TEST_CASE("builds, inserts and VACUUM calibrate format 2 alone", "[target][slow]
   };
   CHECK(changes_calibration([&] { host.calibrate(); }) == (version == 2));
   CHECK((calibration_of(host).trials > 1) == (version == 2));
-  CHECK(changes_calibration([&] {
-          for (const Vector& point : draw(generator, 600)) host.insert(point);
-        }) == (version == 2));
-  CHECK(changes_calibration([&] {
-          for (CoreRow row = 1; row < 500; ++row) host.delete_from_table(row);
-          host.vacuum();
-        }) == (version == 2));
+  const auto insert = [&] {
+    for (const Vector& point : draw(generator, 600)) host.insert(point);
+  };
+  CHECK(changes_calibration(insert) == (version == 2));
+  const auto delete_and_vacuum = [&] {
+    for (CoreRow row = 1; row < 500; ++row) host.delete_from_table(row);
+    host.vacuum();
+  };
+  CHECK(changes_calibration(delete_and_vacuum) == (version == 2));
   CHECK(host.verify() == host.live_rows());
   CHECK(recall(host, draw(generator, 50), 10) >= 0.97);
 }
