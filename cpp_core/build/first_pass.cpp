@@ -46,6 +46,7 @@ class FirstPass {
   FirstPass(BuildContext& build, const Clusters& clusters)
       : build_(build),
         clusters_(clusters),
+        cache_(build, clusters, build.working_memory() * 3 / 4),
         shortlists_(build.spools),
         shortlist_bytes_(build.working_memory() * 2 / 5),
         graphs_(clusters.graphs) {}
@@ -67,19 +68,18 @@ class FirstPass {
                            &batch.edges[task.first_in_batch * max_degree]);
     };
     uint32_t node = 0;
-    std::vector<uint32_t> targets(max_degree);
     const auto save = [&](Batch& batch) {
       for (size_t at = 0; at < batch.edges.size(); at += max_degree, ++node) {
         const std::span<const Ranked> own(&batch.edges[at], max_degree);
         const auto leaves_family = std::ranges::find_if(
             own, [&](Ranked edge) { return edge.value() > kFamilyGap * own.front().value(); });
-        for (auto edge = own.begin(); edge != own.end(); ++edge) {
-          targets[edge - own.begin()] = edge->tag();
-          if (edge->tag() == kNoId) continue;
-          back_edges.offer(node, edge->tag(), edge->value(),
+        for (auto edge = own.begin(); edge != own.end() && edge->tag() != kNoId; ++edge) {
+          const uint32_t target = edge->tag();
+          edges.append(&target, sizeof target);
+          back_edges.offer(node, target, edge->value(),
                            edge == own.begin() || edge == leaves_family);
         }
-        edges.append(targets.data(), max_degree * sizeof(uint32_t));
+        edges.append(&kNoId, sizeof kNoId);
       }
       build_.report(CORE_PHASE_FIND_NEIGHBORS, node, clusters_.node_count);
     };
@@ -96,36 +96,10 @@ class FirstPass {
                               graph.cluster_count);
   }
 
-  size_t byte_count(uint32_t cluster) const {
-    const size_t size = clusters_.extent(cluster).size;
-    const size_t dims = build_.codec.dims();
-    return size * Points::stride_for(build_.shape()) + PackedOffsets::byte_count(size, dims) +
-           dims * sizeof(float);
-  }
-
-  // Shares the clusters that the other batch holds.
-  std::shared_ptr<const LoadedCluster> fetch(uint32_t number) {
-    if (auto shared = in_use_[number].lock()) return shared;
-    build_.yield();
-    const ClusterExtent extent = clusters_.extent(number);
-    const size_t dims = build_.codec.dims();
-    auto cluster = std::make_shared<LoadedCluster>(
-        LoadedCluster{extent.first_node, Points(build_.shape()), {}, {}});
-    cluster->points.resize(extent.size);
-    cluster->points.load(clusters_.points, extent.first_node, extent.size);
-    clusters_.load_centroids(number, 1, dims, cluster->centroid);
-    clusters_.packed_members.read(extent.packed_position,
-                                  cluster->packed.prepare(extent.size, dims),
-                                  PackedOffsets::byte_count(extent.size, dims));
-    in_use_[number] = cluster;
-    return cluster;
-  }
-
   size_t load(Batch& batch) {
     batch.clusters.clear();
     batch.shortlists.clear();
     batch.tasks.clear();
-    std::erase_if(in_use_, [](const auto& entry) { return entry.second.expired(); });
 
     const size_t edge_bytes = build_.shape().max_degree * sizeof(Ranked);
     std::vector<uint32_t> shortlist;
@@ -145,14 +119,14 @@ class FirstPass {
       const size_t size = clusters_.extent(next_).size;
       bytes += size * edge_bytes;
       for (const uint32_t number : shortlist) {
-        if (!batch.clusters.contains(number)) bytes += byte_count(number);
+        if (!batch.clusters.contains(number)) bytes += cache_.byte_count(number);
       }
       if (nodes > 0 && bytes > build_.working_memory() / 2) break;
 
       const size_t start = batch.shortlists.size();
       for (const uint32_t number : shortlist) {
         auto& cluster = batch.clusters[number];
-        if (!cluster) cluster = fetch(number);
+        if (!cluster) cluster = cache_.fetch(number);
         batch.shortlists.push_back(cluster.get());
       }
       // The more nodes of a task seek edges, the more of them share each matrix product.
@@ -176,13 +150,13 @@ class FirstPass {
 
   BuildContext& build_;
   const Clusters& clusters_;
+  ClusterCache cache_;
   Spool shortlists_;
   size_t shortlist_bytes_;  // the most for the clusters of one
   uint64_t shortlists_read_ = 0;
   SpoolReader<GraphExtent> graphs_;
   GraphExtent graph_{};
   uint32_t next_ = 0;
-  std::unordered_map<uint32_t, std::weak_ptr<const LoadedCluster>> in_use_;
 };
 
 }  // namespace

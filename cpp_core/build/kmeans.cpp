@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "build/chain_order.h"
 #include "graph/trimmed_mean.h"
 
 namespace pgdisk {
@@ -23,12 +24,22 @@ KMeans::KMeans(const Codec& codec, const Points& points, std::span<const uint32_
     for (size_t i = 0; i < k; ++i) {
       if (!members[i].empty()) trimmed_mean(codec, members[i], centroid(i));
     }
+    if (round == kRounds - 1) order_centroids();
     pack();
   }
 }
 
+// Later stages take the clusters in the order of their labels, and keep their neighbours in memory.
+void KMeans::order_centroids() {
+  std::vector<float> ordered;
+  for (const uint32_t i : chain_order(centroid_offsets())) {
+    ordered.insert(ordered.end(), centroid(i), centroid(i) + codec_.dims());
+  }
+  centroids_ = std::move(ordered);
+}
+
 // Like the points' own offsets, these run toward the origin.
-void KMeans::pack() {
+Offsets KMeans::centroid_offsets() {
   const size_t dims = codec_.dims();
   Offsets offsets(dims);
   simd::Aligned<float> difference(dims);
@@ -36,7 +47,7 @@ void KMeans::pack() {
     offsets.add(difference.data(),
                 simd::subtract(origin_.data(), 1, centroid(i), dims, difference.data()));
   }
-  packed_.pack(offsets);
+  return offsets;
 }
 
 void KMeans::assign(const Points& points, std::span<const uint32_t> members,

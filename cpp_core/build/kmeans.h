@@ -22,7 +22,9 @@ class KMeans {
   void assign(const Points& points, std::span<const uint32_t> members, uint8_t* labels) const;
 
  private:
-  void pack();
+  void pack() { packed_.pack(centroid_offsets()); }
+  void order_centroids();
+  Offsets centroid_offsets();
   float* centroid(size_t i) { return &centroids_[i * codec_.dims()]; }
   uint8_t nearest(Record point, float length, const float* distances, float* scratch) const;
 

@@ -5,17 +5,10 @@
 #include <span>
 #include <vector>
 
-#include "build/clusters.h"
+#include "build/cluster_cache.h"
 #include "graph/prune.h"
 
 namespace pgdisk {
-
-struct LoadedCluster {
-  uint32_t first_node;
-  Points points;
-  simd::Aligned<float> centroid;
-  PackedOffsets packed;
-};
 
 class NeighborFinder {
  public:

@@ -2,44 +2,14 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 
 #include "base/failure.h"
+#include "build/chain_order.h"
 #include "build/kmeans.h"
 #include "build/list_chain.h"
 #include "graph/trimmed_mean.h"
 
 namespace pgdisk {
-namespace {
-
-// Orders points so that each is near the few before it. Those share its page, and the next one is
-// its successor on the ring.
-std::vector<uint32_t> chain_order(const Offsets& offsets) {
-  constexpr float kMemory = 0.7F;
-  if (offsets.size() == 0) return {};
-  PackedOffsets packed;
-  packed.pack(offsets);
-  std::vector<float> distances;
-  packed.distances(offsets, distances);
-
-  std::vector<uint32_t> order(offsets.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::vector<float> remoteness(offsets.size());
-  for (size_t placed = 1; placed < order.size(); ++placed) {
-    const float* from_last = &distances[order[placed - 1] * packed.width()];
-    for (size_t i = 0; i < order.size(); ++i) {
-      remoteness[i] = kMemory * remoteness[i] + from_last[i];
-    }
-    Ranked best(INT64_MAX);
-    for (size_t at = placed; at < order.size(); ++at) {
-      best = std::min(best, Ranked(remoteness[order[at]], at));
-    }
-    std::swap(order[placed], order[best.tag()]);
-  }
-  return order;
-}
-
-}  // namespace
 
 // The scale and the rounding error depend on every value.
 uint64_t hash_vector(Record point) {
@@ -123,7 +93,8 @@ void Subtree::add_leaf(const Codec& codec, std::span<uint32_t> members) {
                 codec.subtract(leaf.centroid.data(), points_[member], scratch.data()));
   }
 
-  // In a merge, only the new nodes have pages to share. The old ones follow them as they come.
+  // The nodes just before one share its page, and the next is its successor on the ring. In a
+  // merge, that matters only for the new nodes. The old ones follow them as they come.
   std::vector<uint32_t> fresh;
   Offsets of_fresh(dims);
   for (uint32_t at = 0; at < members.size(); ++at) {
