@@ -39,7 +39,7 @@ ISOLATION := $(call names_in,test/isolation/specs/*.spec)
 ISOLATION_OPTS = --inputdir=$(ROOT)/test/isolation
 
 PG_CPPFLAGS := -I$(ROOT)/src -I$(ROOT)/cpp_core -Istub_include $(call library_cflags,liburing)
-PG_CFLAGS = $(WERROR)
+PG_CFLAGS = -std=gnu23 $(WERROR)
 SHLIB_LINK = $(CORE_LIBS) $(call library_libs,liburing) -lstdc++ -lm
 EXTRA_CLEAN = $(OBJS:.o=.d) stub_include
 

@@ -7,17 +7,17 @@ dependencies:
   - postgresql=18
   - pgvector
   # Building
-  - c-compiler
-  - cxx-compiler
+  - gcc=16
+  - gxx=16
   - make
   - pkg-config
   - libhwy
   - liburing
   # Tests; clang is for the sanitizers and libFuzzer
   - catch2=3
-  - clangxx=21
-  - compiler-rt=21
-  - python=3.12
+  - clangxx=22
+  - compiler-rt=22
+  - python=3.14 # onnxruntime has no build for 3.15
   - numpy
   - psutil
   - psycopg
@@ -27,7 +27,7 @@ dependencies:
   - matplotlib-base
   - scikit-image
   # Linters
-  - clang-tools=21
+  - clang-tools=22
   - mypy
   - ruff
   - shellcheck

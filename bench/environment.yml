@@ -3,12 +3,14 @@ name: pgdisk-recipes
 channels:
   - conda-forge
 dependencies:
-  - python=3.12
+  - python=3.14 # onnxruntime has no build for 3.15
   - huggingface_hub
   - numpy
-  - onnxruntime
   - py-opencv
   - pytorch-cpu
   - safetensors
   - sentence-transformers
-  - tokenizers <1
+  - tokenizers
+  - pip
+  - pip:
+      - onnxruntime

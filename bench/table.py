@@ -182,7 +182,7 @@ class Table:
         return int(self.value("SELECT pg_current_wal_insert_lsn() - '0/0'"))
 
     @contextmanager
-    def scratch_copy(self) -> Iterator["Table"]:
+    def scratch_copy(self) -> Iterator[Table]:
         """A copy to change at will, in memory."""
         copy = Table(self.server, self.dataset, self.engine, SCRATCH)
         copy.serve()

@@ -14,7 +14,7 @@ library_libs = $(shell $(PKG_CONFIG) --silence-errors --libs $(1)) \
 core_objects_of = $(patsubst $(ROOT)/%.cpp,$(CORE_BUILD)/%.o,$(sort $(wildcard $(ROOT)/$(1))))
 
 CORE_OBJS := $(call core_objects_of,cpp_core/*/*.cpp)
-CORE_FLAGS := -std=c++20 -pthread -fPIC -fvisibility=hidden -fvisibility-inlines-hidden \
+CORE_FLAGS := -std=c++23 -pthread -fPIC -fvisibility=hidden -fvisibility-inlines-hidden \
 	-fno-strict-aliasing -fno-math-errno -Wall -Wextra -I$(ROOT)/cpp_core $(call library_cflags,libhwy)
 CORE_LIBS = $(call library_libs,libhwy) -pthread
 

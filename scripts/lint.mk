@@ -47,7 +47,7 @@ lint-tidy: server
 	$(SUBMAKE) --keep-going --output-sync -f scripts/tasks.mk $(TIDY_TARGETS)
 
 tidy/%.c:
-	clang-tidy --quiet $*.c -- -fno-caret-diagnostics -Wall -D_GNU_SOURCE -Isrc -Icpp_core -I$(BUILD)/pg$(PG)/stub_include \
+	clang-tidy --quiet $*.c -- -fno-caret-diagnostics -std=gnu23 -Wall -D_GNU_SOURCE -Isrc -Icpp_core -I$(BUILD)/pg$(PG)/stub_include \
 		-isystem $(SERVER)/include/server -isystem $(SERVER)/include \
 		$(call library_cflags,liburing)
 

@@ -33,7 +33,7 @@ KMeans::KMeans(const Codec& codec, const Points& points, std::span<const uint32_
 void KMeans::order_centroids() {
   std::vector<float> ordered;
   for (const uint32_t i : chain_order(centroid_offsets())) {
-    ordered.insert(ordered.end(), centroid(i), centroid(i) + codec_.dims());
+    ordered.append_range(std::span(centroid(i), codec_.dims()));
   }
   centroids_ = std::move(ordered);
 }

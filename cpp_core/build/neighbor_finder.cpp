@@ -148,7 +148,7 @@ void NeighborFinder::gather_candidates(size_t node, uint32_t own_number) {
   for (size_t octave = shortlist_.size() / 2; octave >= 2; octave /= 2) {
     const LoadedCluster& cluster = *shortlist_[octave + random.below(octave)];
     const size_t member = random.below(cluster.points.size());
-    if (std::ranges::count(candidates_, cluster.first_node + member) == 0) {
+    if (!std::ranges::contains(candidates_, cluster.first_node + member)) {
       add_candidate(cluster, member);
     }
   }

@@ -44,7 +44,7 @@ std::span<const uint32_t> Pruner::prune(const Offsets& candidates, size_t pinned
   const auto fill = [&](size_t end) {
     for (size_t at = 0; at < by_length_.size() && kept_.size() < max_degree; ++at) {
       const uint32_t candidate = by_length_[at];
-      if (candidate < end && std::ranges::count(kept_, candidate) == 0) kept_.push_back(candidate);
+      if (candidate < end && !std::ranges::contains(kept_, candidate)) kept_.push_back(candidate);
     }
   };
   if (preferred > pinned) fill(preferred);

@@ -64,9 +64,9 @@ class Verifier {
     std::vector<uint8_t> codes;
     const size_t code_bytes = index_.codec().row_code().bytes();
     Backlog(index_).for_each_page([&](std::span<const Backlog::Entry> page) {
-      entries.insert(entries.end(), page.begin(), page.end());
+      entries.append_range(page);
       for (const Backlog::Entry& entry : page) {
-        codes.insert(codes.end(), entry.code, entry.code + code_bytes);
+        codes.append_range(std::span(entry.code, code_bytes));
       }
     });
     if (quiescent_ && entries.size() != Backlog(index_).size()) {

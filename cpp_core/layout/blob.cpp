@@ -92,7 +92,7 @@ BlobWriter::BlobWriter(Index& index, uint32_t Metapage::* root)
 void BlobWriter::append(const void* data, size_t bytes) {
   for (const auto* next = static_cast<const uint8_t*>(data); bytes > 0;) {
     const size_t part = std::min(bytes, Blob::kBytesPerPage - page_.size());
-    page_.insert(page_.end(), next, next + part);
+    page_.append_range(std::span(next, part));
     if (page_.size() == Blob::kBytesPerPage) end_page();
     next += part;
     bytes -= part;

@@ -229,7 +229,7 @@ class CombiningStore final : public RecordStore {
 
     targets_.clear();
     const auto consider = [&](uint32_t block) {
-      if (geometry().is_map(block) || std::ranges::count(targets_, block, &FreeSlots::block) > 0) {
+      if (geometry().is_map(block) || std::ranges::contains(targets_, block, &FreeSlots::block)) {
         return;
       }
       if (FreeSlots found = find_free_slots(block); !found.free.empty())

@@ -5,7 +5,7 @@ namespace pgdisk {
 void PageLocks::stage(uint32_t block, size_t offset, std::span<const uint8_t> bytes) {
   writes_.push_back({locks_.at(position(block)).handle(), static_cast<uint16_t>(offset),
                      static_cast<uint16_t>(bytes.size()), nullptr});
-  staged_.insert(staged_.end(), bytes.begin(), bytes.end());
+  staged_.append_range(bytes);
 }
 
 void PageLocks::commit() {

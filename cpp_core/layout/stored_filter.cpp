@@ -36,9 +36,8 @@ void store_filter(Index& index, std::span<const float> mean, FilterFit& fit) {
   // Searches go without a filter while it is written, so nothing is computed meanwhile.
   std::vector<int16_t> rows;
   rows.reserve(mean.size() * mean.size());
-  fit.finish(
-      [&] { index.pages().yield(); },
-      [&](std::span<const int16_t> row) { rows.insert(rows.end(), row.begin(), row.end()); });
+  fit.finish([&] { index.pages().yield(); },
+             [&](std::span<const int16_t> row) { rows.append_range(row); });
 
   BlobWriter writer(index, &Metapage::filter_root);
   writer.append(mean.data(), mean.size_bytes());

@@ -119,7 +119,7 @@ std::vector<Id> EdgeLearner::choose_targets(const Results& results, Places of_no
 }
 
 void EdgeLearner::plan(MutableRecord node, std::span<const Id> targets) {
-  const auto is_wanted = [&](Id id) { return std::ranges::count(targets, id) > 0; };
+  const auto is_wanted = [&](Id id) { return std::ranges::contains(targets, id); };
   size_t unwanted = 0;
   for (size_t i = 0; i < node.learned_degree(); ++i) unwanted += is_wanted(node.target(i)) ? 0 : 1;
   for (size_t i = node.learned_degree(); i-- > 0 && unwanted + targets.size() > most_learned_;) {

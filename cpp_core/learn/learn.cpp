@@ -121,7 +121,7 @@ class Learner {
       finder_.search(point.data(), root, kShortPool, found);
       std::array<Id, kProbedRows> best = found;
       finder_.search(point.data(), root, kLongPool, best);
-      for (const Id id : best) missed += std::ranges::count(found, id) == 0 ? 1 : 0;
+      for (const Id id : best) missed += std::ranges::contains(found, id) ? 0 : 1;
     }
     return static_cast<double>(missed) > (1 - kAmpleRecall) * kProbes * kProbedRows;
   }

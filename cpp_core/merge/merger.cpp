@@ -94,7 +94,7 @@ void Merger::choose_centres() {
       continue;
     const std::span bytes(reinterpret_cast<const uint8_t*>(point.data()), dims * sizeof(float));
     if (hashes.insert(static_cast<uint32_t>(hash_bytes(bytes)))) {
-      sample.insert(sample.end(), point.data(), point.data() + dims);
+      sample.append_range(std::span(point.data(), dims));
     }
   }
   adapt_centres(index_, sample, held_.size());

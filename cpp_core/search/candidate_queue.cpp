@@ -91,7 +91,7 @@ void CandidateQueue::refill(Ranked limit) {
 // Dropping the worse half costs some recall at great depth, but no row: see Scan.
 void CandidateQueue::keep_to_memory() {
   waiting_.resize(waiting_count_);
-  waiting_.insert(waiting_.end(), heap_.begin(), heap_.end());
+  waiting_.append_range(heap_);
   heap_.clear();
   split_ = Ranked(INT64_MIN);
   waiting_count_ = waiting_.size() / 2;

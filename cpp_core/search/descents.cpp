@@ -42,7 +42,7 @@ bool Descents::start(size_t count, const Frontier& frontier) {
     std::ranges::pop_heap(leads, std::greater());
     const Id id = leads.back().tag();
     leads.pop_back();
-    if (frontier.is_claimed(id) || std::ranges::count(steps_, id, &Step::id) > 0) continue;
+    if (frontier.is_claimed(id) || std::ranges::contains(steps_, id, &Step::id)) continue;
     steps_.push_back({id, kInfinity});
     ++started_;
   }

@@ -71,7 +71,7 @@ void Scope::for_each_unlinked_record(FunctionRef<void(Record)> use) const {
 
 void Scope::for_each_record(std::span<const Part> links, FunctionRef<void(Record)> use) const {
   const bool reads_backlog =
-      index_.meta().backlog_root != 0 && std::ranges::count(links, Part::kRing) > 0;
+      index_.meta().backlog_root != 0 && std::ranges::contains(links, Part::kRing);
   if (reads_backlog) for_each_unlinked_record(use);
 
   const auto has_any_link = [&](const GraphRoot& root) {

@@ -20,7 +20,7 @@ std::vector<Id> nodes_before(Index& index, CoreRow row) {
   index.row_table()->read(row, 0, [&](RowPage leaf, uint32_t) {
     for (size_t i = leaf.find(row); i-- > 0 && ids.size() < kSampleSize;) {
       const RowEntry entry = leaf.entry(leaf.key(i));
-      if (entry.id != kNoId && entry.code != nullptr && std::ranges::count(ids, entry.id) == 0) {
+      if (entry.id != kNoId && entry.code != nullptr && !std::ranges::contains(ids, entry.id)) {
         ids.push_back(entry.id);
       }
     }
@@ -62,7 +62,7 @@ void adapt_centres(Index& index, std::span<const float> sample, uint64_t rows) {
                          std::max(sample.size() / dims / 4, kLeastMembers));
   std::vector<float> centres;
   find_centres(index.codec().centres(), sample, dims, least_members,
-               [&](const float* centre) { centres.insert(centres.end(), centre, centre + dims); });
+               [&](const float* centre) { centres.append_range(std::span(centre, dims)); });
   add_centres(index, centres);
 }
 

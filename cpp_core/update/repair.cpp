@@ -93,7 +93,7 @@ void Repair::plan_edges(MutableRecord node) {
   NewEdge edge{};
 
   Id& successor = node.header().successor;
-  if (std::ranges::count(lost_, successor, &Ranked::tag) > 0) {
+  if (std::ranges::contains(lost_, successor, &Ranked::tag)) {
     const Id living = skip_dead(store, node.id(), successor, &RecordHeader::successor);
     if (living == kNoId || !measure(living, &edge)) store.fail(node.id(), "is off the ring");
     if (living != node.id()) add_edge(node, edge);

@@ -122,7 +122,7 @@ draw_samples(Experiment *experiment, int wanted)
 	{
 		const DiskannRecallRow *row = list_nth(rows, i);
 
-		experiment->samples[i] = (Sample) {
+		experiment->samples[i] = (Sample){
 			.parameters = diskann_search_parameters(subject, row),
 			.tid = row->tid,
 			.row = indexed_row(subject->table, row->tid),

@@ -324,7 +324,7 @@ diskann_search_parameters(const DiskannRecallSubject *subject, const DiskannReca
 	ParamListInfo parameters = makeParamList(keys + 1);
 
 	for (int i = 0; i <= keys; i++)
-		parameters->params[i] = (ParamExternData) {
+		parameters->params[i] = (ParamExternData){
 			.isnull = i < keys && !subject->searches_one_key,
 			.pflags = PARAM_FLAG_CONST,
 			.ptype = exprType((Node *) make_column(subject, i)),

@@ -289,7 +289,7 @@ diskann_inserter_of(Relation index, IndexInfo *index_info)
 	if (handle == NULL)
 	{
 		handle = MemoryContextAllocZero(index_info->ii_Context, sizeof(Handle));
-		handle->at_end = (MemoryContextCallback) {.func = note_end_of_statement, .arg = handle};
+		handle->at_end = (MemoryContextCallback){.func = note_end_of_statement, .arg = handle};
 		MemoryContextRegisterResetCallback(index_info->ii_Context, &handle->at_end);
 		index_info->ii_AmCache = handle;
 	}

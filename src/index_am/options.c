@@ -122,7 +122,7 @@ diskann_index_options(Relation index)
 	DiskannColumn column = diskann_index_column(index);
 	IndexOptions given = given_options(index);
 
-	return (CoreOptions) {
+	return (CoreOptions){
 		.metric = column.metric,
 		.element = column.element,
 		.dimensions = column.dimensions,

@@ -116,7 +116,7 @@ diskann_free_with_context(MemoryContext context, void (*free_object)(void *objec
 {
 	OwnedObject *owned = MemoryContextAlloc(context, sizeof(OwnedObject));
 
-	*owned = (OwnedObject) {
+	*owned = (OwnedObject){
 		.callback = {.func = free_owned_object, .arg = owned},
 		.free_object = free_object,
 		.object = object,

@@ -83,7 +83,7 @@ lock_page(void *context, uint32 block, bool exclusive)
 	buffer = pin_page(pages, block);
 	LockBuffer(buffer, exclusive ? BUFFER_LOCK_EXCLUSIVE : BUFFER_LOCK_SHARE);
 	compat_test_for_old_snapshot(pages->snapshot, pages->index, BufferGetPage(buffer));
-	return (CorePage) {.bytes = (const uint8 *) BufferGetPage(buffer), .handle = buffer};
+	return (CorePage){.bytes = (const uint8 *) BufferGetPage(buffer), .handle = buffer};
 }
 
 static void
@@ -243,8 +243,8 @@ void
 diskann_init_pages(DiskannPages *pages, Relation index, BufferAccessStrategy strategy)
 {
 	diskann_prepare_hints();
-	*pages = (DiskannPages) {.index = index, .strategy = strategy};
-	pages->core = (CorePages) {
+	*pages = (DiskannPages){.index = index, .strategy = strategy};
+	pages->core = (CorePages){
 		.context = pages,
 		.guard = diskann_guard,
 		.yield = yield,

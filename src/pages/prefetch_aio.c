@@ -76,7 +76,7 @@ diskann_aio_start(Relation index, const BlockNumber *blocks, int count,
 	{
 		Read *read = &reads[next_slot];
 
-		read->operation = (ReadBuffersOperation) {
+		read->operation = (ReadBuffersOperation){
 			.rel = index,
 			.smgr = RelationGetSmgr(index),
 			.persistence = index->rd_rel->relpersistence,

@@ -121,7 +121,7 @@ open_segment(Relation index, BlockNumber number)
 		return -1;
 	}
 	(void) posix_fadvise(descriptor, 0, 0, POSIX_FADV_RANDOM);
-	segments[segment_count++] = (OpenSegment) {.number = number, .descriptor = descriptor};
+	segments[segment_count++] = (OpenSegment){.number = number, .descriptor = descriptor};
 	return descriptor;
 }
 

@@ -244,7 +244,7 @@ filter_from_rows(PlannerInfo *root, const DiskannSearch *search, RelOptInfo *tab
 
 	add_column_to_pathtarget(target, (Expr *) ctid_of(table), 0);
 	filter->path = (Path *) create_projection_path(root, path->parent, path, target);
-	filter->options = (DiskannFilterOptions) {
+	filter->options = (DiskannFilterOptions){
 		.source = DISKANN_FROM_ROWS,
 		.is_incremental = start < diskann_first_search_cost(search->index),
 		.rows = path->rows,

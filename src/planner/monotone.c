@@ -172,7 +172,7 @@ split_steps(Expr *expression, DiskannFormula *formula)
 Expr *
 diskann_split_formula(Expr *expression, DiskannFormula *formula)
 {
-	*formula = (DiskannFormula) {0};
+	*formula = (DiskannFormula){0};
 	return split_steps(expression, formula);
 }
 
@@ -181,7 +181,7 @@ diskann_split_condition(Expr *clause, DiskannFormula *formula)
 {
 	Expr *compared;
 
-	*formula = (DiskannFormula) {0};
+	*formula = (DiskannFormula){0};
 	compared = split_operation(clause, comparisons, lengthof(comparisons), formula);
 	return compared != NULL ? split_steps(compared, formula) : NULL;
 }
@@ -210,7 +210,7 @@ likely_steps(const DiskannFormula *formula)
 	{
 		const Const *operand = list_nth(formula->operands, i);
 
-		steps[i] = (DiskannStep) {.kind = list_nth_int(formula->kinds, i), .operand = 1};
+		steps[i] = (DiskannStep){.kind = list_nth_int(formula->kinds, i), .operand = 1};
 		if (IsA(operand, Const))
 			steps[i].operand = operand->constisnull ? NAN : DatumGetFloat8(operand->constvalue);
 	}

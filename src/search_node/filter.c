@@ -215,7 +215,7 @@ diskann_filter_create(CustomScanState *node, int executor_flags, Plan *plan,
 	filter->executor_flags = executor_flags;
 	filter->plan = plan;
 	filter->table = table;
-	filter->core = (CoreFilter) {
+	filter->core = (CoreFilter){
 		.context = filter,
 		.is_incremental = options->is_incremental,
 		.is_trusted = options->is_trusted,

@@ -23,7 +23,7 @@ void
 diskann_input_init(DiskannInput *input, CustomScanState *node, const DiskannSearchOptions *options,
 				   int executor_flags)
 {
-	*input = (DiskannInput) {.node = node, .options = options, .executor_flags = executor_flags};
+	*input = (DiskannInput){.node = node, .options = options, .executor_flags = executor_flags};
 	outerPlanState(node) =
 		ExecInitNode(outerPlan(plan_of(input)), node->ss.ps.state, executor_flags);
 }
@@ -110,7 +110,7 @@ start_search(DiskannInput *input, int kinds)
 {
 	if (!input->is_steering)
 		steer_scans(input);
-	input->demand = (DiskannDemand) {.sees_each_row = input->demand.sees_each_row};
+	input->demand = (DiskannDemand){.sees_each_row = input->demand.sees_each_row};
 	input->kinds_left = kinds;
 	search_next_kinds(input);
 }

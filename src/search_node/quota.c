@@ -29,7 +29,7 @@ void
 diskann_quota_init(DiskannQuota *quota, PlanState *node, TupleDesc row_type, const Sort *keys,
 				   List *group_clauses, bool with_ties)
 {
-	*quota = (DiskannQuota) {.with_ties = with_ties, .row_type = row_type};
+	*quota = (DiskannQuota){.with_ties = with_ties, .row_type = row_type};
 	if (with_ties)
 	{
 		quota->first_key.ssup_cxt = CurrentMemoryContext;

@@ -69,7 +69,7 @@ evaluate_formula(Evaluator *evaluator, List *kinds)
 		bool is_null;
 		Datum operand = evaluate(evaluator, evaluator->next_operand++, &is_null);
 
-		steps[i] = (DiskannStep) {list_nth_int(kinds, i), is_null ? 0 : DatumGetFloat8(operand)};
+		steps[i] = (DiskannStep){list_nth_int(kinds, i), is_null ? 0 : DatumGetFloat8(operand)};
 		has_null |= is_null;
 	}
 	return has_null ? NULL : steps;

@@ -144,7 +144,7 @@ diskann_add_to_totals(Oid index, const DiskannTotals *more)
 	SpinLockAcquire(&bucket->mutex);
 	entry = find_entry(bucket, index);
 	if (!is_entry_of(entry, index))
-		*entry = (Entry) {.database = MyDatabaseId, .index = index, .since = now};
+		*entry = (Entry){.database = MyDatabaseId, .index = index, .since = now};
 	entry->last_search = Max(entry->last_search, now);
 	entry->totals.searches += more->searches;
 	entry->totals.hops += more->hops;
@@ -165,7 +165,7 @@ diskann_read_totals(Oid index, TimestampTz *since)
 	SpinLockRelease(&bucket->mutex);
 
 	if (!is_entry_of(&entry, index))
-		entry = (Entry) {0};
+		entry = (Entry){0};
 	*since = entry.since;
 	return entry.totals;
 }

@@ -64,7 +64,7 @@ Search naming(const Keys& keys, Search how = {.hint = 5}) {
 
 std::vector<CoreRow> rows_of(const MemoryHost& host, const Keys& keys) {
   std::vector<CoreRow> rows = host.live_rows();
-  std::erase_if(rows, [&](CoreRow row) { return std::ranges::count(keys, host.key_of(row)) == 0; });
+  std::erase_if(rows, [&](CoreRow row) { return !std::ranges::contains(keys, host.key_of(row)); });
   return rows;
 }
 

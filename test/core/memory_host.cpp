@@ -59,7 +59,7 @@ struct Callbacks {
   static CorePage lock(void* context, uint32_t block, bool exclusive) {
     MemoryHost& self = host(context);
     if (block >= self.pages.size()) throw ServerError{};
-    require(std::ranges::count(self.locks_, block, &MemoryHost::Lock::block) == 0,
+    require(!std::ranges::contains(self.locks_, block, &MemoryHost::Lock::block),
             "no page is locked twice");
     self.locks_.push_back({block, exclusive});
     if (self.is_cold) self.cold_blocks_read.insert(block);
@@ -215,7 +215,7 @@ struct Callbacks {
               std::vector<uint8_t>& contents = host(c).files_.at(file);
               require(offset == contents.size(), "files are written in order");
               const auto* first = static_cast<const uint8_t*>(data);
-              contents.insert(contents.end(), first, first + bytes);
+              contents.append_range(std::span(first, bytes));
               host(c).bytes_spilled += bytes;
             },
         .spill_read =
@@ -432,7 +432,7 @@ std::vector<CoreRow> MemoryHost::verify() {
   const CoreRowVisitor visitor{&stored,
                                [](void* context, const CoreRow* rows, int count, bool*) {
                                  auto& all = *static_cast<std::vector<CoreRow>*>(context);
-                                 all.insert(all.end(), rows, rows + count);
+                                 all.append_range(std::span(rows, count));
                                },
                                nullptr};
   const CorePages host = Callbacks::pages(*this);

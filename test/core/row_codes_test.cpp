@@ -129,7 +129,7 @@ TEST_CASE("tight clusters get centres of their own", "[codes]") {
   for (int cluster = 0; cluster < 4; ++cluster) {
     const std::vector<Vector> members =
         shifted(clusters(generator, 700, 64, 1), gaussian(generator, 64, 30));
-    points.insert(points.end(), members.begin(), members.end());
+    points.append_range(members);
   }
   MemoryHost host = GENERATE(&built, &grown)(options_for(CORE_METRIC_L2, 64), points);
   CHECK(metapage_of(host).later_centres >= 3);
