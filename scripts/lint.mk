@@ -46,8 +46,10 @@ lint-tidy: server
 	$(EXTENSION_MAKE) stub_include
 	$(SUBMAKE) --keep-going --output-sync -f scripts/tasks.mk $(TIDY_TARGETS)
 
+# PostgreSQL writes NULL.
 tidy/%.c:
-	clang-tidy --quiet $*.c -- -fno-caret-diagnostics -std=gnu23 -Wall -D_GNU_SOURCE -Isrc -Icpp_core -I$(BUILD)/pg$(PG)/stub_include \
+	clang-tidy --quiet --checks=-modernize-use-nullptr $*.c -- -fno-caret-diagnostics \
+		-std=gnu23 -Wall -D_GNU_SOURCE -Isrc -Icpp_core -I$(BUILD)/pg$(PG)/stub_include \
 		-isystem $(SERVER)/include/server -isystem $(SERVER)/include \
 		$(call library_cflags,liburing)
 

@@ -90,7 +90,7 @@ void RowLoader::choose_centre(const Batch& batch) {
     for (size_t i = 0; i < batch.rows.size() && sample.size() < kRowsForCentre * dims; i += step) {
       if (build_.codec.space().map(&batch.vectors[i * source_bytes_], Role::kRow, point) ==
           Placement::kInGraph) {
-        sample.append_range(std::span(point.data(), dims));
+        sample.insert(sample.end(), point.data(), point.data() + dims);
       }
     }
     if (!sample.empty()) break;
