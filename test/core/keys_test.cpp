@@ -73,15 +73,15 @@ std::vector<CoreRow> sorted(std::vector<CoreRow> rows) {
   return rows;
 }
 
-const Vector kQuery(kDims, 0.5F);
+Vector usual_query() { return Vector(kDims, 0.5F); }
 
 // The index is sound, and a scan of each key, or of none, returns just its rows.
 void check_whole(MemoryHost& host, size_t key_count) {
   REQUIRE(std::ranges::includes(host.verify(), host.live_rows()));
-  REQUIRE(sorted(host.search(kQuery, SIZE_MAX, {.hint = 5})) == host.live_rows());
+  REQUIRE(sorted(host.search(usual_query(), SIZE_MAX, {.hint = 5})) == host.live_rows());
   for (size_t number = 0; number < key_count; ++number) {
     const Keys keys = {key_number(number)};
-    REQUIRE(sorted(host.search(kQuery, SIZE_MAX, naming(keys))) == rows_of(host, keys));
+    REQUIRE(sorted(host.search(usual_query(), SIZE_MAX, naming(keys))) == rows_of(host, keys));
   }
 }
 
@@ -150,7 +150,7 @@ TEST_CASE("a key's rows come in every order, for every kind of query", "[keys]")
   check_whole(host, 30);
   CHECK(host.stats().keys == 30);
   for (const Keys& keys : {Keys{key_number(1)}, Keys{key_number(20), key_number(0)}}) {
-    for (const Vector& query : {kQuery, Vector(), Vector(kDims, 0), Vector(kDims, 1e20F)}) {
+    for (const Vector& query : {usual_query(), Vector(), Vector(kDims, 0), Vector(kDims, 1e20F)}) {
       const std::vector<CoreRow> rows = rows_of(host, keys);
       std::vector<SortKey> truth = keys_of(host, rows, query);
       std::ranges::sort(truth);
@@ -211,7 +211,7 @@ TEST_CASE("with keys, every prefix of the page writes is a valid index", "[keys]
 TEST_CASE("keys grow, shrink and go, and leave nothing behind", "[keys]") {
   Generator generator(4);
   MemoryHost host = keyed(CORE_METRIC_INNER_PRODUCT, GENERATE(false, true));
-  host.insert(kQuery, 0);
+  host.insert(usual_query(), 0);
   size_t pages = 0;
   for (uint64_t round = 0; round < 4; ++round) {
     for (uint64_t i = 0; i < 1500; ++i) {
@@ -239,7 +239,7 @@ TEST_CASE("a new key waits for no other, and a large one fills its own pages", "
   CHECK(host.pages.size() < pages + 40);
 
   host.is_cold = true;
-  host.search(kQuery, SIZE_MAX, naming({0}, {.order = CORE_ORDER_EXACT}));
+  host.search(usual_query(), SIZE_MAX, naming({0}, {.order = CORE_ORDER_EXACT}));
   CHECK(host.cold_blocks_read.size() < pages * 4 / 10);
 }
 
@@ -262,7 +262,7 @@ TEST_CASE("a scan keeps to its key while other keys take over its slots", "[keys
       if (--yields_left == 0) churn();
     };
     const Search how{.order = trial % 2 == 0 ? CORE_ORDER_RELAXED : CORE_ORDER_EXACT, .hint = 5};
-    CHECK(sorted(host.search(kQuery, SIZE_MAX, naming(keys, how))) == lasting);
+    CHECK(sorted(host.search(usual_query(), SIZE_MAX, naming(keys, how))) == lasting);
     host.at_yield = nullptr;
   }
   check_whole(host, 1);
@@ -313,7 +313,7 @@ TEST_CASE("damage to keys is reported, and never crashes or hangs", "[keys][dama
     while (!record(id).is_live_node()) ++id;
     record(id).set_key(12345);
     CHECK_THROWS_WITH(sound.verify(), ContainsSubstring("not a node of its graph"));
-    CHECK_THROWS_WITH(sound.search(kQuery, SIZE_MAX, naming({0})),
+    CHECK_THROWS_WITH(sound.search(usual_query(), SIZE_MAX, naming({0})),
                       ContainsSubstring("another kind or key"));
   }
   SECTION("random bytes") {
