@@ -15,6 +15,9 @@ constexpr float kWeightOfModel = 6;
 constexpr float kAllowance = 1.25F;
 // Real queries are seldom as easy as rows, so rows can vouch for only so much.
 constexpr float kLeastFactorByRows = 0.5F;
+// They vouch for nothing if queries are unlike them. With language models' states for
+// queries, searches have missed up to about this many times what the model said.
+constexpr float kLeastFactorIfUnlike = 1.5F;
 constexpr float kLeastFactorBySample = 0.1F;
 constexpr float kGreatestFactor = 100;
 
@@ -24,10 +27,11 @@ size_t Calibration::length_of(uint64_t steps) {
   return std::min<size_t>(std::bit_width(steps / 32), kLengths - 1);
 }
 
-float Calibration::factor(uint64_t steps) const {
+float Calibration::factor(uint64_t steps, bool are_queries_unlike_rows) const {
+  const float least_by_rows = are_queries_unlike_rows ? kLeastFactorIfUnlike : kLeastFactorByRows;
   const auto [observed, predicted] = misses[length_of(steps)];
   return std::clamp((kAllowance * observed + kWeightOfModel) / (predicted + kWeightOfModel),
-                    is_by_sample != 0 ? kLeastFactorBySample : kLeastFactorByRows, kGreatestFactor);
+                    is_by_sample != 0 ? kLeastFactorBySample : least_by_rows, kGreatestFactor);
 }
 
 double Calibration::hardness() const {

@@ -31,7 +31,7 @@ struct Calibration {
 
   static size_t length_of(uint64_t steps);
   // What the model's prediction is to be multiplied by, after so many steps.
-  float factor(uint64_t steps) const;
+  float factor(uint64_t steps, bool are_queries_unlike_rows = false) const;
 
   // The hops of a search at the default target, over those that core_costs.h expects.
   double hardness() const;

@@ -25,6 +25,9 @@ void EffortPolicy::start(const CoreQuery& query, const Metapage& meta, double pa
   query_ = query;
   metric_ = meta.shape.metric;
   calibration_ = meta.calibration;
+  // Without a sample, an index has a filter only under inner product with uneven norms. That is for
+  // matching two kinds of things, such as users and items.
+  are_queries_unlike_rows_ = meta.filter_root != 0;
   hops_for_pass_ = pass_time / core_hop_time(dims);
   hops_per_look_ = core_look_time(dims) / core_hop_time(dims);
   rows_returned_ = rows_used_ = 0;
@@ -73,7 +76,7 @@ float EffortPolicy::allowed_share(const BeamSearch& search) const {
   const double allowed = core_allowed_misses(query_.target_recall);
   const double reserve = std::sqrt(std::max(core_effort(query_.target_recall), 1.0));
   return static_cast<float>(allowed / reserve) /
-         calibration_.factor(static_cast<uint64_t>(usual_steps));
+         calibration_.factor(static_cast<uint64_t>(usual_steps), are_queries_unlike_rows_);
 }
 
 float EffortPolicy::bound(const Collector& found, const BeamSearch& search) const {

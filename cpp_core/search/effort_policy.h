@@ -55,6 +55,7 @@ class EffortPolicy {
   CoreQuery query_{};
   Metric metric_{};
   Calibration calibration_{};
+  bool are_queries_unlike_rows_ = false;
   double hops_for_pass_ = 0;
   double hops_per_look_ = 0;
 

@@ -105,8 +105,10 @@ TEST_CASE("a calibration corrects only the searches that it has tried", "[target
   CHECK(calibration.factor(100) > 3);
   CHECK(calibration.factor(1000) == 1);
   const float by_rows = calibration.factor(20);
+  CHECK(calibration.factor(20, /*are_queries_unlike_rows=*/true) > 1);
   calibration.is_by_sample = 1;
   CHECK(calibration.factor(20) < by_rows);
+  CHECK(calibration.factor(20, /*are_queries_unlike_rows=*/true) == calibration.factor(20));
   CHECK(by_rows < 1);
   calibration.misses[0].observed = NAN;
   CHECK_FALSE(calibration.is_sound());
