@@ -68,18 +68,19 @@ class FirstPass {
                            &batch.edges[task.first_in_batch * max_degree]);
     };
     uint32_t node = 0;
+    std::vector<uint32_t> targets(max_degree);
     const auto save = [&](Batch& batch) {
       for (size_t at = 0; at < batch.edges.size(); at += max_degree, ++node) {
         const std::span<const Ranked> own(&batch.edges[at], max_degree);
         const auto leaves_family = std::ranges::find_if(
             own, [&](Ranked edge) { return edge.value() > kFamilyGap * own.front().value(); });
-        for (auto edge = own.begin(); edge != own.end() && edge->tag() != kNoId; ++edge) {
-          const uint32_t target = edge->tag();
-          edges.append(&target, sizeof target);
-          back_edges.offer(node, target, edge->value(),
+        for (auto edge = own.begin(); edge != own.end(); ++edge) {
+          targets[edge - own.begin()] = edge->tag();
+          if (edge->tag() == kNoId) continue;
+          back_edges.offer(node, edge->tag(), edge->value(),
                            edge == own.begin() || edge == leaves_family);
         }
-        edges.append(&kNoId, sizeof kNoId);
+        edges.append(targets.data(), max_degree * sizeof(uint32_t));
       }
       build_.report(CORE_PHASE_FIND_NEIGHBORS, node, clusters_.node_count);
     };

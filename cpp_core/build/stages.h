@@ -21,7 +21,7 @@ void find_shortlists(BuildContext& build, const Clusters& clusters, const GraphE
                      size_t length, Spool& shortlists);
 
 // Vamana's first pass, with the search replaced by matrix products over nearby clusters. Appends
-// each node's targets to `edges`, and kNoId after them, and offers each edge back.
+// max_degree targets for each node to `edges`, padded with kNoId, and offers each edge back.
 void find_neighbors(BuildContext& build, const Clusters& clusters, Spool& edges,
                     BackEdges& back_edges);
 
