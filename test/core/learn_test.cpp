@@ -107,21 +107,28 @@ TEST_CASE("a part of the query that all rows share costs a search by inner produ
 }
 
 TEST_CASE("a sample gives edges between the rows that its queries find together") {
-  const CoreMetric metric = GENERATE(CORE_METRIC_L2, CORE_METRIC_COSINE, CORE_METRIC_INNER_PRODUCT);
-  Generator generator(3);
-  const std::vector<Vector> rows = gaussians(generator, kRows, 64);
-  CoreOptions options = options_for(metric, 64);
-  options.max_neighbors = 16;
-  MemoryHost host = built(options, rows);
-  const std::vector<Vector> queries = between_pairs(generator, rows, 40);
-  const Search short_search{.pool = 10};
-  const double missed = 1 - recall(host, queries, 10, short_search);
-  const double reads = mean_reads(host, queries, short_search);
+  // One metric's searches miss some thirty rows, which is too few to compare.
+  double missed_before = 0;
+  double missed_after = 0;
+  for (const CoreMetric metric : {CORE_METRIC_L2, CORE_METRIC_COSINE, CORE_METRIC_INNER_PRODUCT}) {
+    CAPTURE(metric);
+    Generator generator(3);
+    const std::vector<Vector> rows = gaussians(generator, kRows, 64);
+    CoreOptions options = options_for(metric, 64);
+    options.max_neighbors = 16;
+    MemoryHost host = built(options, rows);
+    const std::vector<Vector> queries = between_pairs(generator, rows, 100);
+    const Search short_search{.pool = 10};
+    missed_before += 1 - recall(host, queries, 10, short_search);
+    const double reads = mean_reads(host, queries, short_search);
 
-  CHECK(host.learn(between_pairs(generator, rows, 100)) == 100);
-  CHECK(host.verify().size() == kRows);
-  CHECK(1 - recall(host, queries, 10, short_search) < missed * 0.85);
-  CHECK(mean_reads(host, queries, short_search) < reads * 1.1);
+    CHECK(host.learn(between_pairs(generator, rows, 100)) == 100);
+    CHECK(host.verify().size() == kRows);
+    CHECK(host.stats().learned_edges > 100);
+    missed_after += 1 - recall(host, queries, 10, short_search);
+    CHECK(mean_reads(host, queries, short_search) < reads * 1.1);
+  }
+  CHECK(missed_after < missed_before * 0.85);
 }
 
 TEST_CASE("searches leave the graph early if trials have shown it to be slower than a pass") {
