@@ -11,7 +11,6 @@ namespace {
 
 constexpr size_t kNodesPerTask = 128;
 constexpr size_t kNodesPerThreadAndBatch = 4096;
-constexpr size_t kNodesPerRead = 256;
 constexpr size_t kPointsAhead = 8;
 // Reading over a gap this short in a file costs less than another call.
 constexpr size_t kLongestGapBytes = size_t{8} << 10;
@@ -142,14 +141,12 @@ class SecondPass {
 
   // Those that the first pass chose for node next_.
   std::span<const uint32_t> next_targets() {
-    const size_t degree = shape_.max_degree;
-    const size_t at = next_ % kNodesPerRead;
-    if (at == 0) {
-      targets_.resize(std::min<size_t>(kNodesPerRead, clusters_.node_count - next_) * degree);
-      edges_.read(uint64_t{next_} * degree * sizeof(uint32_t), targets_.data(),
-                  targets_.size() * sizeof(uint32_t));
+    targets_.clear();
+    for (size_t i = 0; i < shape_.max_degree; ++i) {
+      if (uint32_t target = kNoId; edges_.next(target) && target != kNoId)
+        targets_.push_back(target);
     }
-    return std::span(targets_).subspan(at * degree, degree);
+    return targets_;
   }
 
   void load_linked_nodes(Batch& batch) {
@@ -192,7 +189,7 @@ class SecondPass {
 
     const std::span<const Ranked> offers = back_edges_.offers_to(next_);
     const uint32_t successor = next_on_ring();
-    if (successor == kNoId && offers.empty() && targets.front() == kNoId) return;
+    if (successor == kNoId && offers.empty() && targets.empty()) return;
     refer(next_);
     if (successor != kNoId) refer(successor);
     for (const Ranked offer : offers) {
@@ -201,9 +198,7 @@ class SecondPass {
     const uint16_t pinned = candidates();
     for (const Ranked offer : offers) refer(offer.tag());
     const uint16_t offered = candidates();
-    for (const uint32_t target : targets) {
-      if (target != kNoId) refer(target);
-    }
+    for (const uint32_t target : targets) refer(target);
     batch.nodes.push_back({static_cast<uint32_t>(start), pinned, offered, candidates(),
                            successor == kNoId ? kNoId : table_.find(successor)});
   }
@@ -301,7 +296,7 @@ class SecondPass {
   BuildContext& build_;
   const Shape& shape_;
   const Clusters& clusters_;
-  const Spool& edges_;
+  SpoolReader<uint32_t> edges_;
   BackEdges& back_edges_;
   Numbering numbering_;
   LinkedNodes* linked_;
