@@ -25,8 +25,8 @@ void EffortPolicy::start(const CoreQuery& query, const Metapage& meta, double pa
   query_ = query;
   metric_ = meta.shape.metric;
   calibration_ = meta.calibration;
-  // Without a sample, an index has a filter only under inner product with uneven norms. That is for
-  // matching two kinds of things, such as users and items.
+  // Without a sample, an index denoises queries only under inner product with uneven norms. That is
+  // for matching two kinds of things, such as users and items.
   are_queries_unlike_rows_ = meta.filter_root != 0;
   hops_for_pass_ = pass_time / core_hop_time(dims);
   hops_per_look_ = core_look_time(dims) / core_hop_time(dims);
