@@ -18,6 +18,16 @@ $(TEST_OBJS) $(FUZZ_OBJS): CORE_FLAGS += -I$(ROOT)/test $(call library_cflags,ca
 # Optimising test cases takes longer than it saves.
 $(filter-out $(SUPPORT_OBJS),$(TEST_OBJS)): CORE_OPTIMIZE += -O1
 
+# This nearly halves Clang's time. GCC gains little, and its build shows any missing include.
+ifeq ($(CXX),clang++)
+PRECOMPILED := $(CORE_BUILD)/standard_library.pch
+$(CORE_OBJS) $(TEST_OBJS) $(FUZZ_OBJS): $(PRECOMPILED)
+$(CORE_OBJS) $(TEST_OBJS) $(FUZZ_OBJS): private CORE_FLAGS += -include-pch $(PRECOMPILED)
+$(PRECOMPILED): test/core/standard_library.h $(shell command -v $(CXX))
+	@mkdir -p $(@D)
+	$(CXX) $(CORE_FLAGS) $(CORE_OPTIMIZE) -fpch-instantiate-templates -x c++-header -c -o $@ $<
+endif
+
 # So that make can run the cases in parallel. Every shard must see them in the same order.
 SHARDS := 0 1 2 3 4 5
 SHARD_TARGETS := $(addprefix unit-,$(SHARDS))
